@@ -1,0 +1,23 @@
+"""Baryonic suppression R(k, z) = P / P_DMO from the kinetic Sunyaev-Zeldovich effect."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that a notebook never pays for importing Cobaya.
+_HOME = {
+    "InputError": "errors",
+    "KSZLikelihood": "likelihood",
+    "KSZSuppression": "theory",
+    "fit": "inference.posterior",
+    "load_measurement": "measurement",
+    "load_model": "emulator.model_file",
+}
+__all__ = list(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)

@@ -1,0 +1,1 @@
+"""Features, network, prior and the model file."""

@@ -1,0 +1,1 @@
+"""The sampler-free model and likelihood that every adapter calls."""

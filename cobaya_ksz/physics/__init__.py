@@ -1,0 +1,1 @@
+"""Cosmology, HOD, halo model and aperture filter: arrays in, arrays out."""

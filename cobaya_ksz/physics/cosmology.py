@@ -1,0 +1,175 @@
+"""A cosmology as the tables that the kSZ signal depends on."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.physics import constants as const
+
+# Where a Boltzmann code is asked for its background. The growth equation starts from the last one.
+BACKGROUND_Z = np.expm1(np.linspace(0, np.log(31.0), 70))
+# The linear spectrum is needed up to here, in 1/Mpc. A power law continues it.
+LINEAR_K_MAX = 2.0
+_K_H_PER_MPC = np.geomspace(1e-4, 1e3, 1200)
+
+
+@dataclass(frozen=True)
+class CosmologyParameters:
+    """A flat cosmology with one massive neutrino, which `Omega_m` includes. The defaults are FLAMINGO's."""
+
+    h: float = 0.681
+    Omega_m: float = 0.306
+    Omega_b: float = 0.0486
+    mnu_eV: float = 0.06
+    A_s: float = 2.099e-9
+    n_s: float = 0.967
+    w: float = -1.0
+
+    def camb_arguments(self) -> dict[str, float]:
+        """Keywords of `camb.set_params`."""
+        return {
+            "H0": 100 * self.h,
+            "ombh2": self.Omega_b * self.h**2,
+            "omch2": (self.Omega_m - self.Omega_b) * self.h**2 - self.mnu_eV / 93.14,
+            "mnu": self.mnu_eV,
+            "As": self.A_s,
+            "ns": self.n_s,
+            "w": self.w,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Cosmology:
+    """Background on `BACKGROUND_Z`, and the linear spectrum of total matter today."""
+
+    Omega_b: float
+    Omega_cdm: float
+    Omega_nu: float
+    hubble_km_s_Mpc: Array
+    angular_diameter_distance_Mpc: Array
+    k_per_Mpc: Array
+    linear_power_Mpc3: Array
+
+    @cached_property
+    def h(self) -> float:
+        return float(self.hubble_km_s_Mpc[0]) / 100
+
+    @property
+    def Omega_cb(self) -> float:
+        """The matter that falls into halos: cold dark matter and baryons."""
+        return self.Omega_cdm + self.Omega_b
+
+    @property
+    def Omega_m(self) -> float:
+        return self.Omega_cb + self.Omega_nu
+
+    def hubble(self, z: ArrayLike) -> Array:
+        """H(z) in km/s/Mpc."""
+        return np.exp(self._background(z)[..., 0])
+
+    def distance_Mpc(self, z: ArrayLike) -> Array:
+        """The comoving distance chi that turns angles into lengths."""
+        return self._background(z)[..., 1]
+
+    def growth(self, z: ArrayLike) -> Array:
+        """The linear growth factor, 1 today."""
+        return np.exp(self._background(z)[..., 2])
+
+    def growth_rate(self, z: ArrayLike) -> Array:
+        """f = dlnD/dlna."""
+        return self._background(z)[..., 3]
+
+    def shell_volume_Mpc3(self, z: ArrayLike) -> Array:
+        """chi^2 dchi per steradian, for the standard shell centred on z."""
+        return self.distance_Mpc(z) ** 2 * const.C_KM_S * const.SHELL_DEPTH_Z / self.hubble(z)
+
+    def linear_power(self, k_h_per_Mpc: ArrayLike, z: float = 0.0) -> Array:
+        """Linear spectrum of cold matter in (Mpc/h)^3, below the neutrinos' free-streaming length."""
+        ln_power = np.interp(np.log(k_h_per_Mpc), np.log(_K_H_PER_MPC), self._ln_power)
+        return np.exp(ln_power) * self.growth(z) ** 2
+
+    def sigma(self, radius_Mpc_h: ArrayLike) -> Array:
+        """The rms linear density of cold matter in spheres, today."""
+        x = np.multiply.outer(radius_Mpc_h, _K_H_PER_MPC)
+        window = np.where(x < 1e-2, 1.0, 3 * (np.sin(x) - x * np.cos(x)) / x**3)
+        integrand = window**2 * np.exp(self._ln_power) * _K_H_PER_MPC**3 / (2 * np.pi**2)
+        return np.sqrt(np.trapezoid(integrand, np.log(_K_H_PER_MPC)))
+
+    def sigma_v_km_s(self, z: ArrayLike) -> Array:
+        """The rms linear peculiar velocity along one axis."""
+        faH = self.growth_rate(z) * self.hubble(z) / np.add(1, z)
+        return faH * self.growth(z) * self._displacement_Mpc
+
+    def thomson_rate_per_Mpc(self, z: ArrayLike) -> Array:
+        """sigma_T n_e0 (1+z)^2: optical depth per comoving length with all baryons ionised (Eq. 4)."""
+        protons_m3 = self.Omega_b * self.h**2 * const.CRITICAL_DENSITY_H2_KG_M3 / const.PROTON_KG
+        electrons_m3 = protons_m3 * (1 - const.HELIUM_MASS_FRACTION / 2)
+        return const.THOMSON_M2 * electrons_m3 * const.MPC_M * np.add(1.0, z) ** 2
+
+    def ksz_prefactor_per_Mpc3(self, z: ArrayLike) -> Array:
+        """C_bb / P_ge in the squeezed limit (Eq. 12, with the galaxies' window)."""
+        velocity = self.sigma_v_km_s(z) / const.C_KM_S
+        return self.thomson_rate_per_Mpc(z) * (velocity / self.distance_Mpc(z)) ** 2
+
+    @cached_property
+    def _ln_power(self) -> Array:
+        ln_k = np.log(self.k_per_Mpc / self.h)
+        ln_p = np.log(self.linear_power_Mpc3 * self.h**3 * (self.Omega_m / self.Omega_cb) ** 2)
+        # Codes stop at different k. Cutting all at one k makes the continuation the same for each.
+        end = np.log(LINEAR_K_MAX / self.h)
+        slope = np.diff(np.interp([end - 0.5, end], ln_k, ln_p))[0] / 0.5
+        wanted = np.log(_K_H_PER_MPC)
+        inside = np.interp(np.minimum(wanted, end), ln_k, ln_p)
+        beyond = np.maximum(wanted - end, 0)
+        # The transfer function goes as ln(k)/k^2, so the slope keeps steepening.
+        tail = (slope - 2 / 3.5) * beyond + 2 * np.log1p(beyond / 3.5)
+        return inside + np.minimum(wanted - ln_k[0], 0) + tail
+
+    @cached_property
+    def _displacement_Mpc(self) -> float:
+        return float(np.sqrt(np.trapezoid(np.exp(self._ln_power), _K_H_PER_MPC) / 6) / np.pi / self.h)
+
+    def _background(self, z: ArrayLike) -> Array:
+        return self._background_spline(np.log1p(z))  # type: ignore[operator]
+
+    @cached_property
+    def _background_spline(self) -> object:
+        from scipy.integrate import odeint
+        from scipy.interpolate import CubicSpline
+
+        x = np.log1p(BACKGROUND_Z)
+        ln_hubble = CubicSpline(x, np.log(self.hubble_km_s_Mpc))
+
+        def matter_fraction(at: float) -> float:
+            return self.Omega_cb * np.exp(3 * at - 2 * (ln_hubble(at) - ln_hubble(0)))
+
+        def slopes(state: Array, at: float) -> list[float]:
+            f = state[1]
+            return [-f, f * f + f * (2 - ln_hubble(at, 1)) - 1.5 * matter_fraction(at)]
+
+        ln_growth, rate = odeint(slopes, [0, matter_fraction(x[-1]) ** 0.58], x[::-1], rtol=1e-6)[::-1].T
+        distance = self.angular_diameter_distance_Mpc * (1 + BACKGROUND_Z)
+        return CubicSpline(x, np.stack([ln_hubble(x), distance, ln_growth - ln_growth[0], rate], axis=-1))
+
+
+@cache
+def compute_cosmology(parameters: CosmologyParameters = CosmologyParameters()) -> Cosmology:  # noqa: B008
+    """Run CAMB."""
+    import camb
+
+    settings = camb.set_params(**parameters.camb_arguments(), WantCls=False)
+    settings.set_matter_power(redshifts=[0.0], kmax=1.2 * LINEAR_K_MAX, silent=True)
+    results = camb.get_results(settings)
+    k, _, power = results.get_linear_matter_power_spectrum(hubble_units=False, k_hunit=False)
+    return Cosmology(
+        Omega_b=float(results.get_Omega("baryon")),
+        Omega_cdm=float(results.get_Omega("cdm")),
+        Omega_nu=float(results.get_Omega("nu")),
+        hubble_km_s_Mpc=results.hubble_parameter(BACKGROUND_Z),
+        angular_diameter_distance_Mpc=results.angular_diameter_distance(BACKGROUND_Z),
+        k_per_Mpc=k,
+        linear_power_Mpc3=power[0],
+    )

@@ -1,0 +1,1 @@
+"""Templates and spectra from maps and catalogues; forecasts and measurements."""

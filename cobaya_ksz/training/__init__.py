@@ -1,0 +1,1 @@
+"""The two sources of training sets, preprocessing, the TensorFlow fit and validation."""

@@ -1,0 +1,100 @@
+"""The training set that both sources write, and its file."""
+
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cobaya_ksz.archive import read_archive, write_archive
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.physics.cosmology import CosmologyParameters
+from cobaya_ksz.physics.flamingo import Run
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Galaxy samples, each in one standard shell. Every array has the sample as its first axis."""
+
+    z: Array
+    cl_bb: Array  # (sample, ell_bb), positive, with true velocities of the linear variance
+    cl_gg: Array  # (sample, ell_gg), shot noise included
+    weights: Array  # (sample, run): how the runs are mixed. Rows sum to 1
+    world: Array  # samples with one label share their weights and settings
+    settings: Array  # (sample, setting): the halo model's unknowns. No columns for lightcones
+    hod: Array  # (sample, 6), NaN for a cut in stellar mass
+    cosmology: Array  # index of the run whose cosmology the spectra are in
+    sigma_v_km_s: Array
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def __getitem__(self, index: Array | slice) -> "Samples":
+        return Samples(**{name: array[index] for name, array in vars(self).items()})
+
+    @property
+    def run(self) -> Array:
+        """Index of the run with the largest weight."""
+        return self.weights.argmax(axis=1)
+
+    @property
+    def by_stellar_mass(self) -> Array:
+        """Marks the samples cut in stellar mass. They test a model and never train it."""
+        return np.isnan(self.hod[:, 0])
+
+    @staticmethod
+    def concatenate(parts: "list[Samples]") -> "Samples":
+        return Samples(**{f.name: np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Samples)})
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Spectra of many galaxy samples, and R(k, z) of the runs that they come from."""
+
+    source: str  # "halo_model" or "lightcones"
+    provenance: dict[str, Any]
+    runs: tuple[Run, ...]
+    setting_names: tuple[str, ...]
+    ell_bb: Array  # rising, from 50 to 20000
+    ell_gg: Array  # rising, from 50 to 6000
+    R_z: Array  # rising, from 0 to 3
+    R_k_h_per_Mpc: Array  # rising, from 0.03 or less to 31.6
+    run_R: Array  # (run, z, k). A sample's R is `weights @ run_R`
+    samples: Samples
+
+    def subset(self, index: Array) -> "TrainingSet":
+        return replace(self, samples=self.samples[index])
+
+
+_GRIDS = ("ell_bb", "ell_gg", "R_z", "R_k_h_per_Mpc", "run_R")
+
+
+def save_training_set(training_set: TrainingSet, path: Path) -> None:
+    header = {
+        "source": training_set.source,
+        "provenance": training_set.provenance,
+        "runs": [asdict(run) for run in training_set.runs],
+        "setting_names": training_set.setting_names,
+    }
+    arrays = {name: getattr(training_set, name) for name in _GRIDS} | vars(training_set.samples)
+    write_archive(path, "training set", FORMAT_VERSION, header, arrays)
+
+
+def load_training_set(path: Path) -> TrainingSet:
+    header, arrays = read_archive(path, "training set", FORMAT_VERSION)
+    try:
+        return TrainingSet(
+            source=header["source"],
+            provenance=header["provenance"],
+            runs=tuple(
+                Run(**run | {"cosmology": CosmologyParameters(**run["cosmology"])}) for run in header["runs"]
+            ),
+            setting_names=tuple(header["setting_names"]),
+            samples=Samples(**{f.name: arrays[f.name] for f in fields(Samples)}),
+            **{name: arrays[name] for name in _GRIDS},
+        )
+    except KeyError as error:
+        raise InputError(f"{path}: the training set lacks {error}. Rebuild it with cobaya-ksz train.") from None
