@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from cobaya_ksz.arrays import Array
 
 
@@ -21,6 +23,17 @@ class Bands:
 
     ell: Array
     windows: Array
+
+    @property
+    def centres(self) -> Array:
+        """Each band's mean multipole."""
+        return self.windows @ self.ell / self.windows.sum(axis=1)
+
+    @property
+    def edges(self) -> Array:
+        """Shape (band, 2): the first and last multipole at which a window has half its peak, or more."""
+        high = self.windows >= self.windows.max(axis=1, keepdims=True) / 2
+        return np.stack([self.ell[high.argmax(axis=1)], self.ell[::-1][high[:, ::-1].argmax(axis=1)]], axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +72,17 @@ class Galaxies:
 
 
 @dataclass(frozen=True, eq=False)
+class Selection:
+    """How the data came from their file of `n_rows` rows: `data = factor * column[rows]`."""
+
+    rows: Array
+    n_rows: int
+    factor: float
+
+
+@dataclass(frozen=True, eq=False)
 class Measurement:
-    """One galaxy sample's kSZ signal, after scale cuts.
+    """One galaxy sample's kSZ signal, after scale cuts, in rising order of multipole or aperture.
 
     Bandpowers are of b with a template in v/c, so a detection is positive. Stacks are in muK arcmin^2.
     `fingerprint` is a hash of everything that affects a result.
@@ -75,6 +97,7 @@ class Measurement:
     exact_velocities: bool = False
     survey: str | None = None
     fingerprint: str = ""
+    selection: Selection | None = None
 
 
 @dataclass(frozen=True, eq=False)

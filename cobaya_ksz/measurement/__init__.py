@@ -1,0 +1,27 @@
+"""Files in, a checked Measurement out."""
+
+from cobaya_ksz.measurement.combine import load_measurements
+from cobaya_ksz.measurement.load import load_measurement
+from cobaya_ksz.measurement.types import (
+    Apertures,
+    Bands,
+    Galaxies,
+    GalaxySpectrum,
+    Gaussian,
+    HODPrior,
+    Measurement,
+    MeasurementSet,
+)
+
+__all__ = [
+    "Apertures",
+    "Bands",
+    "Galaxies",
+    "GalaxySpectrum",
+    "Gaussian",
+    "HODPrior",
+    "Measurement",
+    "MeasurementSet",
+    "load_measurement",
+    "load_measurements",
+]

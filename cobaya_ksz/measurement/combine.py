@@ -1,0 +1,173 @@
+"""Several measurements for one fit: nothing counted twice, and one covariance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.measurement import limits
+from cobaya_ksz.measurement.covariance import checked_covariance
+from cobaya_ksz.measurement.fingerprint import fingerprint
+from cobaya_ksz.measurement.load import load_measurement
+from cobaya_ksz.measurement.numpy_files import COVARIANCE_NAMES
+from cobaya_ksz.measurement.tables import read_matrix
+from cobaya_ksz.measurement.types import Bands, Galaxies, Measurement, MeasurementSet, Selection
+
+Source = str | Path | Measurement
+_TOLERATED_OVERLAP = 0.05  # tabulated n(z) have tails and sloping edges, even for disjoint bins
+_BLOCK_TOLERANCE = 0.02  # in units of sigma_i sigma_j: rounding, but not another estimate
+
+
+def load_measurements(
+    paths: Source | Sequence[Source], *, joint_covariance: str | Path | None = None, independent: bool = False
+) -> MeasurementSet:
+    """Load measurements that may be fitted together. Those already loaded are taken as they are.
+
+    Samples that overlap in redshift need `independent=True`, or `joint_covariance`: a file with the
+    covariance of all the files' data in the order given, each in its own file's units.
+    """
+    sources = list(paths) if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
+    _check_options(sources, joint_covariance, independent)
+    measurements = _share_surveys([s if isinstance(s, Measurement) else load_measurement(s) for s in sources])
+    ends = np.cumsum([len(measurement.data) for measurement in measurements])
+    if ends[-1] > limits.DATA_POINTS:
+        raise InputError(
+            f"measurement: {ends[-1]:,} points is over the limit of {limits.DATA_POINTS:,}. Bin the data."
+        )
+    for first, second in combinations(measurements, 2):
+        if _same_data(first, second):
+            raise InputError(
+                f"{first.path} and {second.path} hold the same data, which would count twice. Keep one."
+            )
+        if joint_covariance is None and not independent:
+            _refuse_overlap(first, second)
+
+    blocks = [slice(end - len(m.data), end) for m, end in zip(measurements, ends, strict=True)]
+    if joint_covariance is None:
+        covariance = np.zeros((ends[-1], ends[-1]))
+        for measurement, block in zip(measurements, blocks, strict=True):
+            covariance[block, block] = measurement.covariance
+    else:
+        path = Path(joint_covariance).expanduser()
+        covariance = _read_joint_covariance(path, measurements)
+        for index, block in enumerate(blocks):
+            _check_block(path, covariance[block, block], measurements[index])
+            measurements[index] = replace(measurements[index], covariance=covariance[block, block])
+    return MeasurementSet(tuple(measurements), covariance, fingerprint([measurements, covariance]))
+
+
+def redshift_overlap(first: Galaxies, second: Galaxies) -> float:
+    """The area that two normalised n(z) have in common, from 0 to 1. A `z_range` counts as flat."""
+    low, high = max(first.z[0], second.z[0]), min(first.z[-1], second.z[-1])
+    if high - low < 1e-9:
+        return 0.0
+    z = np.linspace(low, high, 2001)
+    densities = []
+    for galaxies in (first, second):
+        dn_dz = np.ones(len(galaxies.z)) if galaxies.dn_dz is None else galaxies.dn_dz
+        densities.append(np.interp(z, galaxies.z, dn_dz) / np.trapezoid(dn_dz, galaxies.z))
+    return float(np.trapezoid(np.min(densities, axis=0), z))
+
+
+def _check_options(sources: Sequence[object], joint_covariance: object, independent: object) -> None:
+    if not sources or not all(isinstance(source, Source) and source != "" for source in sources):
+        raise InputError("measurement: give the path of a measurement file, or a list of paths.")
+    if len(sources) > limits.MEASUREMENTS:
+        raise InputError(
+            f"measurement: {len(sources)} files is over the limit of {limits.MEASUREMENTS}. Merge bins."
+        )
+    if independent not in (True, False):
+        raise InputError(f"independent is {independent!r}. It must be true or false.")
+    if not isinstance(joint_covariance, str | Path | None):
+        raise InputError("joint_covariance: give the path of a file that holds the matrix.")
+    if independent and joint_covariance is not None:
+        raise InputError("`joint_covariance` and `independent` contradict each other. Keep one.")
+
+
+def _share_surveys(measurements: Sequence[Measurement]) -> list[Measurement]:
+    """Give each survey one spelling, and refuse it two velocity factors."""
+    first_of: dict[str, Measurement] = {}
+    shared = []
+    for measurement in measurements:
+        first = (
+            first_of.setdefault(measurement.survey.casefold(), measurement)
+            if measurement.survey
+            else measurement
+        )
+        if first.velocity_factor != measurement.velocity_factor:
+            raise InputError(
+                f"{first.path} and {measurement.path} share the `survey` {first.survey!r}, and so one "
+                "`velocity_factor`, but give different ones. Make them equal: divide each bin's data and errors "
+                "by its own factor, and give all [1, relative error]. Or use different `survey` labels."
+            )
+        shared.append(
+            measurement if first.survey == measurement.survey else replace(measurement, survey=first.survey)
+        )
+    return shared
+
+
+def _same_data(first: Measurement, second: Measurement) -> bool:
+    """Also true for a copy in other units, with fewer digits or with other scale cuts."""
+    if type(first.binning) is not type(second.binning):
+        return False
+    scales = [
+        m.binning.centres if isinstance(m.binning, Bands) else m.binning.theta_arcmin for m in (first, second)
+    ]
+    i, j = np.nonzero(np.abs(scales[0][:, None] - scales[1]) < 1e-3 * scales[1])
+    nearest = np.abs(scales[0][i] - scales[1][j]) <= np.abs(scales[0][:, None] - scales[1]).min(axis=1)[i]
+    ours, theirs = first.data[i[nearest]], second.data[j[nearest]]
+    if not ours.any():  # two null vectors say nothing about their origin
+        return fingerprint(first) == fingerprint(second)
+    # One or two points could agree to three digits by chance.
+    return bool(np.allclose(ours, theirs, rtol=1e-3 if len(ours) > 2 else 1e-6, atol=0))
+
+
+def _refuse_overlap(first: Measurement, second: Measurement) -> None:
+    overlap = redshift_overlap(first.galaxies, second.galaxies)
+    tabulated = first.galaxies.dn_dz is not None or second.galaxies.dn_dz is not None
+    if overlap > (_TOLERATED_OVERLAP if tabulated else 0):
+        raise InputError(
+            f"{first.path} and {second.path} overlap in redshift ({100 * overlap:.2g}% of their n(z)), so their "
+            "errors may be correlated. Give their `joint_covariance`, or declare them `independent` if they "
+            "share no galaxies or no sky."
+        )
+
+
+def _read_joint_covariance(path: Path, measurements: Sequence[Measurement]) -> Array:
+    matrix = read_matrix(path, ("joint_covariance", *COVARIANCE_NAMES))
+    selections = [m.selection or Selection(np.arange(len(m.data)), len(m.data), 1.0) for m in measurements]
+    before, after = [s.n_rows for s in selections], [len(s.rows) for s in selections]
+    if matrix.shape == (sum(before),) * 2:
+        sizes, rows = before, [s.rows for s in selections]
+    elif matrix.shape == (sum(after),) * 2:
+        sizes, rows = after, [s.rows.argsort().argsort() for s in selections]
+    else:
+        cut = f" ({sum(after)} after scale cuts)" if after != before else ""
+        raise InputError(
+            f"{path}: the joint covariance has the wrong size: {' x '.join(map(str, matrix.shape))}, for "
+            f"{sum(before)} data points{cut}. Give the square matrix of all the files' data, in their order."
+        )
+    index = np.concatenate(
+        [start + own for start, own in zip(np.cumsum([0, *sizes[:-1]]), rows, strict=True)]
+    )
+    factor = np.repeat([s.factor for s in selections], after)
+    return checked_covariance(matrix[np.ix_(index, index)], f"{path}: the joint covariance") * np.outer(
+        factor, factor
+    )
+
+
+def _check_block(path: Path, block: Array, measurement: Measurement) -> None:
+    own = measurement.covariance
+    sigma = np.sqrt(np.diag(own))
+    difference = np.abs(block - own) / sigma / sigma[:, None]
+    # A file that gives only errors says nothing about correlations.
+    only_errors = np.count_nonzero(own) == len(own)
+    if (np.diag(difference) if only_errors else difference).max() > _BLOCK_TOLERANCE:
+        raise InputError(
+            f"{path}: the joint covariance's block for {measurement.path} differs from that file's own covariance. "
+            "List the files in the matrix's order, and keep each block in its file's units."
+        )
