@@ -83,7 +83,8 @@ def _read_windows(document: Section, table: Table) -> Bands:
     low, high = _edges(table)
     if windows.shape != (len(low), len(ell)) or (np.diff(ell) <= 0).any():
         raise InputError(
-            f"{path}: `windows` has the shape {windows.shape}. It needs a row for each of the {len(low)} bands, "
+            f"{path}: `windows` has the shape {windows.shape}. "
+            f"It needs a row for each of the {len(low)} bands, "
             f"and a column for each of the {len(ell)} multipoles in `ell`, which must rise."
         )
     bands = Bands(ell, windows)

@@ -101,7 +101,8 @@ def _share_surveys(measurements: Sequence[Measurement]) -> list[Measurement]:
         if first.velocity_factor != measurement.velocity_factor:
             raise InputError(
                 f"{first.path} and {measurement.path} share the `survey` {first.survey!r}, and so one "
-                "`velocity_factor`, but give different ones. Make them equal: divide each bin's data and errors "
+                "`velocity_factor`, but give different ones. Make them equal: "
+                "divide each bin's data and errors "
                 "by its own factor, and give all [1, relative error]. Or use different `survey` labels."
             )
         shared.append(
@@ -131,7 +132,8 @@ def _refuse_overlap(first: Measurement, second: Measurement) -> None:
     tabulated = first.galaxies.dn_dz is not None or second.galaxies.dn_dz is not None
     if overlap > (_TOLERATED_OVERLAP if tabulated else 0):
         raise InputError(
-            f"{first.path} and {second.path} overlap in redshift ({100 * overlap:.2g}% of their n(z)), so their "
+            f"{first.path} and {second.path} overlap in redshift ({100 * overlap:.2g}% of "
+            "their n(z)), so their "
             "errors may be correlated. Give their `joint_covariance`, or declare them `independent` if they "
             "share no galaxies or no sky."
         )
@@ -168,6 +170,7 @@ def _check_block(path: Path, block: Array, measurement: Measurement) -> None:
     only_errors = np.count_nonzero(own) == len(own)
     if (np.diag(difference) if only_errors else difference).max() > _BLOCK_TOLERANCE:
         raise InputError(
-            f"{path}: the joint covariance's block for {measurement.path} differs from that file's own covariance. "
+            f"{path}: the joint covariance's block for {measurement.path} differs from that "
+            "file's own covariance. "
             "List the files in the matrix's order, and keep each block in its file's units."
         )

@@ -37,7 +37,8 @@ def read_covariance(
     if matrix.shape != (selection.n_rows,) * 2:
         raise InputError(
             f"{path}: the {key} has the wrong size: {' x '.join(map(str, matrix.shape))}, for the "
-            f"{selection.n_rows} rows of {table.path.name}. Give the square matrix of all rows, before scale cuts."
+            f"{selection.n_rows} rows of {table.path.name}. "
+            "Give the square matrix of all rows, before scale cuts."
         )
     matrix = checked_covariance(matrix[np.ix_(rows, rows)], f"{path}: the {key}")
     if key == "correlation":
@@ -96,6 +97,7 @@ def _check_errors(matrix: Array, sigma: Array | None, path: Path, data_path: Pat
     if sigma is not None:
         worst = np.abs(np.log(errors / sigma)).argmax()
         raise InputError(
-            f"{path}: the covariance gives an error of {errors[worst]:.3g} where `sigma` in {data_path.name} is "
+            f"{path}: the covariance gives an error of {errors[worst]:.3g} where `sigma` "
+            f"in {data_path.name} is "
             f"{sigma[worst]:.3g}. Check that they share units and order, or remove the one that is wrong."
         )

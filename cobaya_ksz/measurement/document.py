@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,7 @@ def to_number(text: str) -> float:
 
 def plain(name: str) -> str:
     """A name without letter case and punctuation, so that `T [µK arcmin^2]` is `T_muK_arcmin2`."""
-    return re.sub(r"[\W_]", "", name.casefold().replace("\u03bc", "mu").replace("\u00b2", "2"))
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold().replace("\u03bc", "mu"))
 
 
 @dataclass(frozen=True)

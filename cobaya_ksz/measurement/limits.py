@@ -7,7 +7,7 @@ from cobaya_ksz.errors import InputError
 YAML_BYTES = 100_000
 TEXT_BYTES = 50_000_000
 BINARY_BYTES = 500_000_000  # after decompression
-TABLE_LINES = 200_000
+TABLE_ROWS = 200_000
 DATA_POINTS = 6000  # in one file, and in all the files of one fit
 MULTIPOLE = 100_000
 WINDOW_VALUES = 50_000_000  # bands times the multipoles that they cover
@@ -42,4 +42,4 @@ def read_text(path: Path, limit_bytes: int) -> str:
         raise InputError(
             f"{path} is not UTF-8 text (a spreadsheet, or UTF-16?). Save it as UTF-8 text or CSV."
         )
-    return text
+    return text.replace("\N{NO-BREAK SPACE}", " ")

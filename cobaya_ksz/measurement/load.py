@@ -1,5 +1,6 @@
 """One measurement file."""
 
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,10 +37,16 @@ def load_measurement(path: str | Path) -> Measurement:
         galaxies=read_galaxies(document),
         exact_velocities=document.choice("velocities", ("reconstructed", "exact"), "reconstructed")
         == "exact",
-        survey=" ".join(document.text("survey").split()) if "survey" in document else None,
+        survey=read_survey_label(document),
         selection=signal.selection,
     )
     return replace(measurement, fingerprint=fingerprint(measurement))
+
+
+def read_survey_label(section: Section) -> str | None:
+    if "survey" not in section:
+        return None
+    return " ".join(unicodedata.normalize("NFKC", section.text("survey")).split())
 
 
 def read_velocity_factor(section: Section, kind: str) -> Gaussian:
@@ -52,7 +59,8 @@ def read_velocity_factor(section: Section, kind: str) -> Gaussian:
     if not 0 < factor.mean <= highest:
         raise section.error(
             "velocity_factor",
-            f"is {factor.mean:g}. It is the signal over that with true velocities: above 0, and at most {highest:g}.",
+            f"is {factor.mean:g}. It is the signal over that with true velocities: "
+            f"above 0, and at most {highest:g}.",
         )
     if factor.sigma > factor.mean / 2:
         raise section.error(

@@ -19,7 +19,7 @@ COVARIANCE_NAMES = ("covariance", "cov")
 
 
 def read_numpy_columns(
-    path: Path, names: Mapping[str, str], layouts: Sequence[Sequence[str]]
+    path: Path, names: Mapping[str, str], layouts: Sequence[Sequence[str]], max_rows: int
 ) -> dict[str, Array]:
     """The arrays that `names` maps the columns to. All those of one of the `layouts` must be there."""
     with _opened(path) as arrays:
@@ -27,18 +27,19 @@ def read_numpy_columns(
         if not any(set(layout) <= set(keys) for layout in layouts):
             needed = " or ".join(f"`{' '.join(names[name] for name in layout)}`" for layout in layouts)
             raise InputError(
-                f"{path}: a column is missing: the table needs the arrays {needed}, and has {_listed(arrays)}. "
+                f"{path}: a column is missing: the table needs the arrays {needed}, and "
+                f"has {_listed(arrays)}. "
                 "Give an .npz file, and match its names to ours with `columns` beside `file`."
             )
         columns = {
             name: np.atleast_1d(_numbers(path, key, arrays[key]).squeeze()) for name, key in keys.items()
         }
     shapes = {column.shape for column in columns.values()}
-    if len(shapes) > 1 or len(shape := shapes.pop()) > 1 or not 0 < shape[0] <= limits.TABLE_LINES:
+    if len(shapes) > 1 or len(shape := shapes.pop()) > 1 or not 0 < shape[0] <= max_rows:
         found = ", ".join(f"{keys[name]} {column.shape}" for name, column in columns.items())
         raise InputError(
             f"{path}: the arrays have the shapes {found}. Save them with one axis and one length, "
-            f"from 1 to the limit of {limits.TABLE_LINES:,}."
+            f"from 1 to the limit of {max_rows:,}."
         )
     return columns
 
@@ -52,7 +53,8 @@ def read_numpy_matrix(path: Path, names: Sequence[str], *, or_only_matrix: bool)
             key = matrices[0] if len(matrices) == 1 else None
         if key is None:
             raise InputError(
-                f"{path} has no matrix named `{names[0]}`, only {_listed(arrays)}. Name it with `array` beside `file`."
+                f"{path} has no matrix named `{names[0]}`, only {_listed(arrays)}. "
+                "Name it with `array` beside `file`."
             )
         return _numbers(path, key, arrays[key])
 
@@ -72,7 +74,8 @@ def _opened(path: Path) -> Iterator[Mapping[str, Array]]:
                 yield {name: contents[name] for name in contents.dtype.names or ()} or {"array": contents}
             elif sum(member.file_size for member in contents.zip.infolist()) > limits.BINARY_BYTES:
                 raise InputError(
-                    f"{path} unpacks to over the limit of {limits.BINARY_BYTES:,} bytes. Save only the arrays needed."
+                    f"{path} unpacks to over the limit of {limits.BINARY_BYTES:,} bytes. "
+                    "Save only the arrays needed."
                 )
             else:
                 yield contents

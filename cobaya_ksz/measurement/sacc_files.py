@@ -89,7 +89,8 @@ def _choose_spectrum(source: Section, points: list[Any]) -> Array:
         )
         raise source.error(
             "tracers",
-            f"and `data_type` must pick one spectrum of {source.path('file').name}, but {len(matching)} match. "
+            f"and `data_type` must pick one spectrum of {source.path('file').name}, but "
+            f"{len(matching)} match. "
             f"Give them beside `file`. It holds: {held or 'nothing'}.",
         )
     return np.array(matching[0])

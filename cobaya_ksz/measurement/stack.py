@@ -67,7 +67,8 @@ def read_beam(section: Section, *, needed_to: int) -> tuple[Array, Array]:
         )
     if ell[-1] < needed_to and beam[-1] > 0.05:
         raise InputError(
-            f"{table.path}: the beam stops at ell = {ell[-1]:g}, where B is still {beam[-1]:.2g}. Extend it to "
+            f"{table.path}: the beam stops at ell = {ell[-1]:g}, where B is still {beam[-1]:.2g}. "
+            "Extend it to "
             f"ell = {needed_to}, or end it with a row of B = 0 if the map holds nothing beyond."
         )
     return (ell, beam) if ell[0] == 0 else (np.r_[0, ell], np.r_[1, beam])

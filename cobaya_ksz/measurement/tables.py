@@ -8,8 +8,10 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement import numpy_files, text_tables
+from cobaya_ksz.measurement import limits, numpy_files, text_tables
 from cobaya_ksz.measurement.document import Section, plain
+
+Layouts = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,36 +53,42 @@ def source(section: Section, key: str, options: Sequence[str]) -> Section:
 
 
 def read_table(
-    section: Section, key: str, layouts: Sequence[Sequence[str]], optional: Sequence[str] = ()
+    section: Section,
+    key: str,
+    layouts: Layouts,
+    optional: Sequence[str] = (),
+    *,
+    max_rows: int = limits.TABLE_ROWS,
 ) -> Table:
     """A table with all the columns of one of the `layouts`, and any `optional` ones."""
     found = source(section, key, ["columns"])
     path = found.path("file")
-    names = {name: name for group in (*layouts, optional) for name in group}
-    is_numpy = path.suffix.lower() in numpy_files.SUFFIXES
+    if path.suffix.lower() in numpy_files.SUFFIXES:
+        names, layouts = requested_columns(found, layouts, optional)
+        return Table(path, numpy_files.read_numpy_columns(path, names, layouts, max_rows))
     if isinstance(found.values.get("columns"), list):
-        if is_numpy:
-            raise found.error(
-                "columns", "must match our names to the arrays' names, such as {cl: bandpowers}."
-            )
         order = found.texts("columns")
         if not any(set(map(plain, layout)) <= set(map(plain, order)) for layout in layouts):
-            raise found.error(
-                "columns", f"must include {' or '.join(' '.join(layout) for layout in layouts)}."
-            )
-        return Table(path, text_tables.read_text_columns_in_order(path, order, names))
-    if "columns" in found:
-        renamed = found.section("columns", list(names))
-        names |= {name: renamed.text(name) for name in renamed.values}
-        # A column that the user has named is never optional, nor stood in for by another of that name.
-        layouts = [list(dict.fromkeys([*layout, *renamed.values])) for layout in layouts]
-        taken = {plain(names[name]) for name in renamed.values}
-        names = {
-            name: theirs if name in renamed or plain(theirs) not in taken else f"another {theirs}"
-            for name, theirs in names.items()
-        }
-    read = numpy_files.read_numpy_columns if is_numpy else text_tables.read_text_columns
-    return Table(path, read(path, names, layouts))
+            raise found.error("columns", f"must include {' or '.join(map(' '.join, layouts))}.")
+        wanted = [name for group in (*layouts, optional) for name in group]
+        return Table(path, text_tables.read_text_columns_in_order(path, order, wanted, max_rows))
+    names, layouts = requested_columns(found, layouts, optional)
+    return Table(path, text_tables.read_text_columns(path, names, layouts, max_rows))
+
+
+def requested_columns(
+    found: Section, layouts: Layouts, optional: Sequence[str]
+) -> tuple[dict[str, str], Layouts]:
+    """Our names mapped to the file's, and the layouts, after the user's `columns`."""
+    names = {name: name for group in (*layouts, optional) for name in group}
+    if "columns" not in found:
+        return names, layouts
+    section = found.section("columns", list(names))
+    renamed = {name: section.text(name) for name in section.values}
+    taken = set(map(plain, renamed.values()))
+    # A column that the user has named is required, and serves no other purpose.
+    names = {name: f"another {name}" if plain(name) in taken else name for name in names} | renamed
+    return names, [list(dict.fromkeys([*layout, *renamed])) for layout in layouts]
 
 
 def read_curve(section: Section, key: str, x: str, y: str, *, highest: float) -> Table:

@@ -14,8 +14,10 @@ from cobaya_ksz.measurement import limits
 from cobaya_ksz.measurement.document import NUMBER, plain, to_number
 
 _SEPARATORS = (";", "|", "&", ",", " ", "\t")
-_COMMENT_MARKS = "#%!"
-_NO_CONTENT = re.compile(r"""[\s,;|&"'=+:_-]*""")  # an empty row, or a rule under the header
+_SPREADSHEET_ERROR = r"#(?:N/A|NAME\?|[A-Z/0]+!|#{3,}[,;\t])"  # a damaged cell, which must not hide its row
+_COMMENT = re.compile(rf'^\s*("?)(?!{_SPREADSHEET_ERROR})[#%!]+ *')
+_ROW_END = re.compile(rf"\s(?!{_SPREADSHEET_ERROR})#.*|\\\\\s*$")  # a trailing comment, or LaTeX's \\
+_NO_CONTENT = re.compile(r"""[\s,;|&"'=+:_-]*|```\w*|\\hline""")  # an empty row, a rule or a fence
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+")
 
 
@@ -27,14 +29,14 @@ class _Line:
 
 
 def read_text_columns(
-    path: Path, names: Mapping[str, str], layouts: Sequence[Sequence[str]]
+    path: Path, names: Mapping[str, str], layouts: Sequence[Sequence[str]], max_rows: int
 ) -> dict[str, Array]:
     """The columns found under the header, which must hold all the names of one of the `layouts`.
 
     `names` maps each wanted column to its name in the file. A file of two bare columns needs no header
     when only two are wanted.
     """
-    lines = _read_lines(path)
+    lines = _read_lines(path, max_rows)
     wanted = [{plain(names[name]) for name in layout} for layout in layouts]
     found = _find_header(lines, wanted)
     if found is None:
@@ -45,17 +47,22 @@ def read_text_columns(
     return _take_columns(path, lines[index + 1 :], header, names)
 
 
-def read_text_columns_in_order(path: Path, order: Sequence[str], wanted: Collection[str]) -> dict[str, Array]:
+def read_text_columns_in_order(
+    path: Path, order: Sequence[str], wanted: Collection[str], max_rows: int
+) -> dict[str, Array]:
     """The wanted columns of a table whose columns the user has named from left to right."""
-    return _take_columns(path, _from_first_numbers(_read_lines(path)), order, {name: name for name in wanted})
+    lines = _from_first_numbers(_read_lines(path, max_rows))
+    return _take_columns(path, lines, order, {name: name for name in wanted})
 
 
 def read_text_matrix(path: Path) -> Array:
-    lines = [line for line in _from_first_numbers(_read_lines(path)) if not line.is_comment]
+    lines = [
+        line for line in _from_first_numbers(_read_lines(path, limits.TABLE_ROWS)) if not line.is_comment
+    ]
     if not lines:
         raise InputError(f"{path} holds no rows of numbers. Give a square matrix, one row a line.")
     rows = [_without_empty_end(row) for row in _split_rows(lines)]
-    if not rows[0][0] and all(row[0] for row in rows[1:]):  # an empty corner: both axes are labelled
+    if not rows[0][0] and len(rows[0]) == len(rows) > 1 and _is_index(rows):
         lines, rows = lines[1:], [row[1:] for row in rows[1:]]
     elif not any(NUMBER.fullmatch(row[0].replace(",", ".")) for row in rows):  # labels, or an empty margin
         rows = [row[1:] for row in rows]
@@ -68,17 +75,21 @@ def read_text_matrix(path: Path) -> Array:
     return _to_numbers(path, lines, rows, [str(i + 1) for i in range(len(rows[0]) if rows else 0)])
 
 
-def _read_lines(path: Path) -> list[_Line]:
+def _is_index(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row and column hold the same labels, as pandas writes them."""
+    return list(rows[0][1:]) == [row[0] for row in rows[1:]]
+
+
+def _read_lines(path: Path, max_rows: int) -> list[_Line]:
     text = limits.read_text(path, limits.TEXT_BYTES)
-    if text.count("\n") > limits.TABLE_LINES:
-        raise InputError(f"{path} has more lines than the limit of {limits.TABLE_LINES:,}. Bin the table.")
+    if text.count("\n") > max_rows:
+        raise InputError(f"{path} has more lines than the limit of {max_rows:,}. Give a shorter table.")
     lines = []
     for number, raw in enumerate(text.split("\n"), start=1):
-        is_comment = raw.lstrip().lstrip('"').startswith(tuple(_COMMENT_MARKS))
-        content = re.sub(rf'^\s*("?)[{_COMMENT_MARKS}]+ *', r"\1", raw) if is_comment else raw
-        content = re.split(r"\s#", content)[0].removesuffix("\\\\")  # a trailing comment; LaTeX's row end
+        content, is_comment = _COMMENT.subn(r"\1", raw)
+        content = _ROW_END.sub("", content)
         if not _NO_CONTENT.fullmatch(content):
-            lines.append(_Line(number, content, is_comment))
+            lines.append(_Line(number, content, bool(is_comment)))
     if not lines:
         raise InputError(f"{path} holds no rows of numbers. Save or copy it again.")
     return lines
@@ -158,7 +169,7 @@ def _find_header(lines: Sequence[_Line], wanted: Sequence[set[str]]) -> tuple[in
             cells = _split(joined, separator)
             if any(names <= set(map(plain, cells)) for names in wanted):
                 fits = len(_without_empty_end(cells)) == width
-                candidates.append(((not line.is_comment, fits, index), cells))
+                candidates.append(((fits, not line.is_comment, index), cells))
     if not candidates:
         return None
     (*_, index), cells = max(candidates, key=lambda candidate: candidate[0])
@@ -197,9 +208,20 @@ def _take_columns(
                 f"{path}, line {line.number}: {line.text.strip()[:60]!r} does not fill the {width} columns "
                 f"`{' '.join(header)[:80]}`. Give one value for each, and start other text with #."
             )
+    for name in position.keys() & {"ell", "ell_min", "ell_max"}:
+        _refuse_thousands_points(path, names[name], [row[position[name]] for row in rows])
     cells = [[row[index] for index in position.values()] for row in rows]
     values = _to_numbers(path, lines, cells, [names[name] for name in position])
     return dict(zip(position, values.T, strict=True))
+
+
+def _refuse_thousands_points(path: Path, label: str, cells: Sequence[str]) -> None:
+    with_point = [cell for cell in cells if "." in cell]
+    if with_point and all(re.fullmatch(r"[0-9]{1,3}|[1-9][0-9]?\.[0-9]{3}", cell) for cell in cells):
+        raise InputError(
+            f"{path}, column `{label}`: {with_point[0]!r} looks like a multipole with a thousands separator. "
+            f"Write it as {with_point[0].replace('.', '')}."
+        )
 
 
 def _to_numbers(

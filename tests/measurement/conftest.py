@@ -1,0 +1,60 @@
+"""Small invented measurement files."""
+
+import numpy as np
+import pytest
+import yaml
+
+HOD = {"logM_cut": [12.7, 0.1], "logM_1": 13.9, "sigma": 0.2, "alpha": 1.0, "kappa": 0.5, "f_ic": [0.9, 0.1]}
+BASES = {
+    "bandpowers": {
+        "kind": "bandpowers",
+        "data": "bands.txt",
+        "velocity_factor": 0.5,
+        "galaxies": {"z_range": [0.4, 0.6], "spectrum": "gg.txt"},
+    },
+    "stack": {
+        "kind": "stack",
+        "data": "profile.txt",
+        "covariance": "cov.txt",
+        "beam_fwhm_arcmin": 1.6,
+        "velocity_factor": [1.0, 0.1],
+        "galaxies": {"z_range": [0.6, 0.8], "hod": HOD},
+    },
+}
+TABLES = {
+    "bands.txt": "# ell_min ell_max cl sigma\n"
+    "1000 1999 2e-16 5e-17\n2000 2999 1e-16 2e-17\n3000 3999 7e-17 4e-18\n",
+    "gg.txt": "# ell cl\n50 1e-4\n1500 9e-6\n6000 6e-6\n",
+    "profile.txt": "# theta_arcmin T_muK_arcmin2\n1 0.25\n2.125 1.125\n3.25 -1.75\n",
+    "cov.txt": "0.01 0.015 0\n0.015 0.09 0.075\n0 0.075 0.25\n",
+}
+
+
+@pytest.fixture
+def covariance():
+    """That of the stack."""
+    return np.array([[0.01, 0.015, 0], [0.015, 0.09, 0.075], [0, 0.075, 0.25]])
+
+
+@pytest.fixture
+def write(tmp_path):
+    """write(kind, {key: value}, {file: text}) gives the path of a measurement. None removes a key."""
+    for name, text in TABLES.items():
+        (tmp_path / name).write_text(text)
+
+    def write_files(base, changes=None, tables=None, name="m.yaml"):
+        document = yaml.safe_load(yaml.safe_dump(BASES[base]))
+        for dotted, value in (changes or {}).items():
+            *parents, key = dotted.split(".")
+            section = document
+            for parent in parents:
+                section = section[parent]
+            section[key] = value
+            if value is None:
+                del section[key]
+        for table, text in (tables or {}).items():
+            (tmp_path / table).write_bytes(text if isinstance(text, bytes) else text.encode())
+        (tmp_path / name).write_text(yaml.safe_dump(document))
+        return tmp_path / name
+
+    return write_files
