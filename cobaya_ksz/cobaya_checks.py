@@ -22,7 +22,7 @@ def require_one_likelihood(model: Model) -> None:
         )
     if not names and not internals.is_post_processing():
         raise InputError(
-            "Without its likelihood, cobaya_ksz.KSZSuppression would draw R from the prior and ignore the data. "
+            "Without its likelihood, cobaya_ksz.KSZSuppression would ignore the data. "
             "Add `cobaya_ksz.KSZLikelihood:` to the likelihood block."
         )
 
@@ -34,7 +34,7 @@ def boltzmann_code(model: Model, theory: Theory) -> BoltzmannBase | None:
         return None
     if len(sources) > 1 or not isinstance(sources[0], BoltzmannBase):
         raise InputError(
-            f"{theory} multiplies the spectra of one Boltzmann code, but these theories provide P(k): {sources}. "
+            f"{theory} multiplies the spectra of one Boltzmann code, but {sources} provide P(k). "
             "Keep camb or classy alone. Another theory can apply R itself, by requiring `baryon_suppression`."
         )
     refuse_feedback(sources[0].get_name(), internals.settings(sources[0]))

@@ -52,7 +52,8 @@ def _check_types(options: Mapping[str, Any]) -> None:
     measurement = options["measurement"]
     if not measurement:
         raise InputError(
-            "No kSZ measurement. In the theory block, write `cobaya_ksz.KSZSuppression: {measurement: FILE.yaml}`."
+            "No kSZ measurement. "
+            "In the theory block, write `cobaya_ksz.KSZSuppression: {measurement: FILE.yaml}`."
         )
     paths = {
         "measurement": measurement if isinstance(measurement, list | tuple) else [measurement],
