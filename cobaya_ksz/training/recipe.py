@@ -1,7 +1,7 @@
 """A training recipe: the YAML file that `cobaya-ksz train` takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,15 @@ class Recipe:
     network: NetworkRecipe
     worlds: int = 0  # `default` only: how many mixtures of the runs to draw
     cosmologies: int = 0  # `default` only: how many cosmologies the response is fitted on
+
+    def as_mapping(self) -> dict[str, Any]:
+        """For a model file. It keeps the recipe's file name, but not the folder that it was in."""
+        return asdict(self) | {"path": self.path.name}
+
+    @staticmethod
+    def from_mapping(mapping: Mapping[str, Any]) -> "Recipe":
+        rebuilt = {"path": Path(mapping["path"]), "network": NetworkRecipe(**mapping["network"])}
+        return Recipe(**{**mapping, **rebuilt})
 
     @property
     def runs(self) -> tuple[flamingo.Run, ...]:

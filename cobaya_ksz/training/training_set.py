@@ -47,7 +47,9 @@ class Samples:
 
     @staticmethod
     def concatenate(parts: "list[Samples]") -> "Samples":
-        return Samples(**{f.name: np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Samples)})
+        return Samples(
+            **{f.name: np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Samples)}
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,4 +99,6 @@ def load_training_set(path: Path) -> TrainingSet:
             **{name: arrays[name] for name in _GRIDS},
         )
     except KeyError as error:
-        raise InputError(f"{path}: the training set lacks {error}. Rebuild it with cobaya-ksz train.") from None
+        raise InputError(
+            f"{path}: the training set lacks {error}. Rebuild it with cobaya-ksz train."
+        ) from None

@@ -1,0 +1,84 @@
+"""`cobaya-ksz train`: a recipe in, a training set and a model out."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cobaya_ksz.cli.output import add_force, claim
+from cobaya_ksz.errors import InputError
+
+if TYPE_CHECKING:
+    from cobaya_ksz.training.recipe import Recipe
+    from cobaya_ksz.training.training_set import TrainingSet
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recipe", type=Path, help="a recipe, such as training/default.yaml")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="PREFIX",
+        help="writes PREFIX.npz (the model), PREFIX_set.npz and PREFIX_test.png (default: output/NAME)",
+    )
+    add_force(parser)
+    parser.add_argument("--training-set", type=Path, metavar="FILE", help="train on this set and build none")
+    parser.add_argument("--dry-run", action="store_true", help="list what the recipe needs, and stop")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="lightcones: a running Dask scheduler")
+    parser.add_argument("--workers", type=int, metavar="N", help="lightcones: processes of the local cluster")
+
+
+def _build(recipe: "Recipe", work_dir: Path, arguments: argparse.Namespace) -> "TrainingSet":
+    if recipe.source["kind"] == "halo_model":
+        from cobaya_ksz.training import halo_source
+
+        return halo_source.build_training_set(recipe)
+    from cobaya_ksz.training.lightcones import source
+
+    return source.build_training_set(
+        recipe, work_dir, scheduler=arguments.scheduler, workers=arguments.workers
+    )
+
+
+def _needs(recipe: "Recipe", work_dir: Path) -> str:
+    if recipe.source["kind"] == "halo_model":
+        return f"{recipe.path} needs only the bundled FLAMINGO tables. Nothing is missing."
+    from cobaya_ksz.training.lightcones import source
+
+    return source.dry_run(recipe, work_dir)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from importlib.util import find_spec
+
+    from cobaya_ksz.emulator.model_file import save_model
+    from cobaya_ksz.plots.validation import plot_errors
+    from cobaya_ksz.training.accuracy import K_H_PER_MPC
+    from cobaya_ksz.training.pipeline import train
+    from cobaya_ksz.training.recipe_file import load_recipe
+    from cobaya_ksz.training.training_set import load_training_set, save_training_set
+
+    recipe = load_recipe(arguments.recipe)
+    prefix = (arguments.output or f"output/{recipe.name}").removesuffix(".npz")
+    model_path, set_path, figure = (Path(prefix + end) for end in (".npz", "_set.npz", "_test.png"))
+    work_dir = Path(f"{prefix}_shells")
+    if recipe.source["kind"] == "halo_model" and (arguments.scheduler or arguments.workers):
+        raise InputError(f"{recipe.path}: the halo model needs no cluster. Drop --scheduler and --workers.")
+    if arguments.dry_run:
+        print(_needs(recipe, work_dir))
+        return
+    for module in ("sklearn", "tensorflow"):  # found out now, not after the set is built
+        if find_spec(module) is None:
+            raise ModuleNotFoundError(name=module)
+    claim([model_path, figure] + [set_path] * (not arguments.training_set), force=arguments.force)
+    if arguments.training_set:
+        training_set = load_training_set(arguments.training_set)
+    else:
+        training_set = _build(recipe, work_dir, arguments)
+        save_training_set(training_set, set_path)
+        print(f"Wrote {set_path}: {len(training_set.samples)} samples.")
+    model, errors = train(training_set, recipe)
+    save_model(model, model_path)
+    plot_errors(K_H_PER_MPC, {"test set": errors}, figure, title=model.description)
+    error = model.record["validation"]["test_set"]["error_68"]
+    print(f"Wrote {model_path}: {model.description}.")
+    print(f"Test set: 68% of the errors on R are under {error:.2%} for k <= 5 h/Mpc ({figure}).")

@@ -1,0 +1,80 @@
+"""What the training set says of a_bb, and of the galaxies that it covers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.emulator.features import products, with_constant
+from cobaya_ksz.emulator.network import Affine, Network
+
+ANOMALY_LIMIT = 6.0
+
+
+def context_terms(galaxies: Array) -> Array:
+    """The smooth, bounded functions of whitened galaxy features on which covariances and responses depend."""
+    return with_constant(2.5 * np.tanh(galaxies / 2.5))
+
+
+def shape_terms(anomaly: Array, galaxies: Array) -> Array:
+    """What the spectrum's departure from its cubic is regressed on."""
+    context = context_terms(galaxies)
+    return products(np.concatenate([context, limited(anomaly)], axis=-1), context)
+
+
+def limited(anomaly: Array) -> Array:
+    """Far from the training set, what is learnt from it levels off, and R stays physical."""
+    return ANOMALY_LIMIT * np.tanh(anomaly / ANOMALY_LIMIT)
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianPrior:
+    """a_bb = mean(galaxies) + anomaly @ scatter, with the anomaly of unit variance over the training set.
+
+    A sample's unknowns are its anomaly and the network's residual. They have a part that all samples in one
+    universe share, which is linear in `context_terms`, and a part of their own.
+    """
+
+    mean: Network
+    scatter: Array  # (4, 4)
+    shared: Array  # (term, unknown, term, unknown)
+    own: Array  # (unknown, unknown)
+    own_ln_variance: Array  # (term,): how the size of `own` changes with the galaxies
+    shape: Array  # (shape_terms, MODEL_ELL): ln C_bb minus its continued cubic
+    shape_covariance: Array  # (MODEL_ELL, MODEL_ELL): what that regression misses
+
+    def covariance(self, galaxies: Array) -> Array:
+        """Of the unknowns of several samples in one universe. Shape (sample, unknown, sample, unknown)."""
+        terms = context_terms(galaxies)
+        own = np.einsum("ij,ab->iajb", np.diag(np.exp(terms @ self.own_ln_variance)), self.own)
+        return np.einsum("ip,paqb,jq->iajb", terms, self.shared, terms, optimize=True) + own
+
+
+@dataclass(frozen=True, eq=False)
+class BoxPrior:
+    """The paper's prior: each of the features p_n lies inside its range in the training set."""
+
+    features: Affine  # from (a_bb, a_gg, z)
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True, eq=False)
+class GalaxyDomain:
+    """The galaxies of the training set: all within `radius` of one of `points`, once whitened."""
+
+    whiten: Affine  # of (a_gg, z)
+    points: Array
+    radius: float
+    z_range: Array
+
+    def contains(self, features: Array) -> Array:
+        return self._tree.query(self.whiten(features))[0] <= self.radius
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.points)

@@ -1,0 +1,62 @@
+"""The covariance of what the networks cannot know, split into what samples share and what they do not."""
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.emulator.features import products
+
+
+def positive_part(matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 0)) @ vectors.T
+
+
+def _sum_by(labels: Array, rows: Array) -> Array:
+    sums = np.zeros((labels.max() + 1, rows.shape[1]))
+    np.add.at(sums, labels, rows)
+    return sums
+
+
+def split_covariance(unknowns: Array, terms: Array, world: Array) -> tuple[Array, Array, Array]:
+    """`shared`, `own` and `own_ln_variance` of a `GaussianPrior`, from rows of zero mean.
+
+    `shared` is the least-squares fit to the products of two different samples of one world.
+    """
+    size = unknowns.std(axis=0) + 1e-9
+    unknowns = unknowns / size
+    n_terms, n_unknowns = terms.shape[1], unknowns.shape[1]
+
+    def over_pairs(rows: Array) -> Array:
+        sums = _sum_by(world, rows)
+        return sums.T @ sums - rows.T @ rows
+
+    normal = over_pairs(products(terms, terms)).reshape((n_terms,) * 4).transpose(0, 2, 1, 3)
+    moments = over_pairs(products(terms, unknowns)).reshape((n_terms, n_unknowns) * 2).transpose(0, 2, 1, 3)
+    solution = np.linalg.lstsq(normal.reshape(n_terms**2, -1), moments.reshape(n_terms**2, -1), rcond=1e-8)[0]
+    shared = solution.reshape(n_terms, n_terms, n_unknowns, n_unknowns).transpose(0, 2, 1, 3)
+    shared = positive_part(shared.reshape(n_terms * n_unknowns, -1)).reshape(shared.shape)
+    explained = np.einsum("paqb,pq->ab", shared, terms.T @ terms / len(terms))
+    own = positive_part(unknowns.T @ unknowns / len(terms) - explained) + 1e-4 * np.eye(n_unknowns)
+    # What is left of each sample's a_bb, in units of the average, says how `own` grows with the galaxies.
+    left = (unknowns[:, :4] ** 2).sum(axis=1) - np.einsum("ip,paqa,iq->i", terms, shared[:, :4, :, :4], terms)
+    left /= np.trace(own[:4, :4])
+    ln_variance = np.linalg.lstsq(terms, left - 1)[0].clip(-0.5, 0.5)
+    ln_variance[0] -= np.log(np.exp(terms @ ln_variance).mean())
+    scale = np.outer(size, size)
+    return shared * scale[None, :, None, :], own * scale, ln_variance
+
+
+def unseen_feedback_covariance(terms: Array, target: Array, weights: Array, groups: list[list[int]]) -> Array:
+    """How much the error on a feedback model grows when no sample of the fit contains it.
+
+    A linear fit on `terms` stands in for the network, so that this needs no retraining.
+    """
+    whole = np.linalg.lstsq(terms, target)[0]
+    growth = [np.zeros((target.shape[1],) * 2)]
+    for group in groups:
+        without, itself = ~weights[:, group].any(axis=1), np.abs(weights[:, group].sum(axis=1) - 1) < 0.15
+        if without.any() and itself.any():
+            fits = np.linalg.lstsq(terms[without], target[without])[0], whole
+            unseen, seen = ((target[itself] - terms[itself] @ fit).mean(axis=0) for fit in fits)
+            growth.append(np.outer(unseen, unseen) - np.outer(seen, seen))
+    return positive_part(np.sum(growth, axis=0) / max(len(growth) - 1, 1))
