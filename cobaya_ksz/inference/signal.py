@@ -1,0 +1,132 @@
+"""The sampled numbers behind the spectra and R: one form for each kind of model.
+
+Both map `x`, with any leading axes, to ln C_bb of shape (..., sample, `MODEL_ELL`) and to coefficients of R.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.emulator.features import MODEL_ELL, continued_basis
+from cobaya_ksz.emulator.model import DefaultModel, PaperModel
+from cobaya_ksz.emulator.prior import limited, shape_terms
+from cobaya_ksz.inference.galaxies import GalaxySample
+
+_CUBIC = continued_basis(MODEL_ELL)
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianSignal:
+    """x are unit normals. All samples draw on the same ones, as far as they share a universe."""
+
+    model: DefaultModel
+    centre: Array  # (sample, 9): no anomaly, and the whitened galaxies
+    loading: Array  # (x, sample * 9)
+    pull: Array  # (sample * 4, component): the network's mean residual, given all the anomalies
+    residual: Array  # (component, component): its scatter about that
+
+    @staticmethod
+    def build(model: DefaultModel, samples: list[GalaxySample]) -> "GaussianSignal":
+        count, whiten = len(samples), model.domain.whiten
+        galaxies = whiten(np.array([sample.features for sample in samples]))
+        joint = model.prior.covariance(galaxies)
+        anomalies = joint[:, :4, :, :4].reshape(4 * count, -1)
+        cross = joint[:, :4, :, 4:].mean(axis=2).reshape(4 * count, -1)
+        pull = np.linalg.solve(anomalies, cross)
+        residual = np.linalg.cholesky(joint[:, 4:, :, 4:].mean(axis=(0, 2)) - cross.T @ pull).T
+        blocks = [np.pad(np.linalg.cholesky(anomalies).T.reshape(-1, count, 4), ((0, 0), (0, 0), (0, 5)))]
+        for index, sample in enumerate(samples):
+            blocks.append(np.zeros((len(sample.spread), count, 9)))
+            blocks[-1][:, index, 4:] = sample.spread @ whiten.matrix
+        loading = np.concatenate(blocks).reshape(-1, 9 * count)
+        return GaussianSignal(model, np.pad(galaxies, ((0, 0), (4, 0))), loading, pull, residual)
+
+    @property
+    def size(self) -> int:
+        return len(self.loading)
+
+    @property
+    def residuals(self) -> int:
+        return len(self.residual)
+
+    def rotated(self, rotation: Array) -> "GaussianSignal":
+        """The same prior, along other orthogonal axes."""
+        return replace(self, loading=rotation.T @ self.loading)
+
+    def log_prior(self, x: Array) -> Array:
+        return -0.5 * np.sum(x**2, axis=-1)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return rng.standard_normal((count, self.size))
+
+    def ln_spectra(self, x: Array) -> Array:
+        prior, state = self.model.prior, self._state(x)
+        anomaly, galaxies = state[:, :4], state[:, 4:]
+        a_bb = prior.mean(galaxies) + anomaly @ prior.scatter
+        ln_cl = a_bb @ _CUBIC + shape_terms(anomaly, galaxies) @ prior.shape
+        return ln_cl.reshape(*x.shape[:-1], len(self.centre), -1)
+
+    def coefficients(self, x: Array, residual: Array) -> Array:
+        state, leading = self._state(x), x.shape[:-1]
+        state[:, :4] = anomaly = limited(state[:, :4])
+        estimates = self.model.network(state).reshape(*leading, len(self.centre), -1)
+        mean = estimates.sum(axis=-2) / len(self.centre)
+        return mean + anomaly.reshape(*leading, -1) @ self.pull + residual @ self.residual
+
+    def _state(self, x: Array) -> Array:
+        return (x @ self.loading + self.centre.ravel()).reshape(-1, 9)
+
+
+@dataclass(frozen=True, eq=False)
+class BoxSignal:
+    """x are a_bb, from 0 to 1 across the smallest box that holds all that the paper's prior allows."""
+
+    model: PaperModel
+    galaxies: Array
+    low: Array
+    width: Array
+    size = 4
+    residuals = 0
+
+    @staticmethod
+    def build(model: PaperModel, sample: GalaxySample) -> "BoxSignal | None":
+        """None if no a_bb is allowed with these galaxies."""
+        from scipy.optimize import linprog
+
+        prior = model.prior
+        slope, offset = (
+            prior.features.matrix[:4].T,
+            prior.features(np.concatenate([np.zeros(4), sample.features])),
+        )
+        walls = np.concatenate([slope, -slope]), np.concatenate([prior.high - offset, offset - prior.low])
+        ends = [linprog(axis, *walls, bounds=(None, None)) for axis in (*np.eye(4), *-np.eye(4))]
+        if not all(end.success for end in ends):
+            return None
+        low, minus_high = np.reshape([end.fun for end in ends], (2, 4))
+        return BoxSignal(model, sample.features, low, -minus_high - low)
+
+    def log_prior(self, x: Array) -> Array:
+        prior, features = self.model.prior, self._features(x)
+        return np.where(np.all((prior.low <= features) & (features <= prior.high), axis=-1), 0.0, -np.inf)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        kept = np.empty((0, 4))
+        while len(kept) < count:
+            x = rng.random((2**17, 4))
+            kept = np.concatenate([kept, x[self.log_prior(x) == 0]])
+        return kept[:count]
+
+    def ln_spectra(self, x: Array) -> Array:
+        return ((self.low + x * self.width) @ _CUBIC)[..., None, :]
+
+    def coefficients(self, x: Array, residual: Array) -> Array:
+        coefficients = self.model.network.bulk(self._features(x).reshape(-1, 9))
+        return coefficients.reshape(*x.shape[:-1], -1).astype(float)
+
+    def _features(self, x: Array) -> Array:
+        galaxies = np.broadcast_to(self.galaxies, (*x.shape[:-1], 5))
+        return self.model.prior.features(np.concatenate([self.low + x * self.width, galaxies], axis=-1))
+
+
+Signal = GaussianSignal | BoxSignal

@@ -1,0 +1,100 @@
+"""Figures of a fit: the paper's Figs. 8 and 9."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.emulator.model import PaperModel
+from cobaya_ksz.inference.diagnostics import data_slices, fit_quality, simulated_R
+from cobaya_ksz.inference.posterior import Posterior
+from cobaya_ksz.measurement import Bands
+from cobaya_ksz.physics.flamingo import runs
+from cobaya_ksz.plots.style import COLOURS, K_LABEL, R_LABEL, panels, save
+
+
+def plot_data(posterior: Posterior, path: str | Path) -> None:
+    """Each measurement against the best fit, and the 68% ranges of the posterior and the prior."""
+    analysis, data_model, peak = (
+        posterior.analysis,
+        posterior.prediction.data_model,
+        posterior.prediction.peak,
+    )
+    best, fitted = data_model.model(peak.x), data_model.model(posterior.draws.x[:1000])
+    prior = data_model.model(data_model.draw_prior(1000, np.random.default_rng(0)))
+    figure, axes = panels(len(analysis.measurements))
+    for panel, measurement, rows in zip(axes, analysis.measurements, data_slices(analysis.data), strict=True):
+        if isinstance(measurement.binning, Bands):
+            x = unit = measurement.binning.centres
+            panel.set(xlabel=r"$\ell$", ylabel=r"$\ell\,C_\ell^{\hat b b}$")
+        else:
+            x, unit = measurement.binning.theta_arcmin, np.ones(1)
+            panel.set(xlabel=r"$\theta$ [arcmin]", ylabel=r"$T_\mathrm{kSZ}$ [$\mu$K arcmin$^2$]")
+            panel.set_yscale("symlog", linthresh=0.1 * np.abs(best[rows]).min() + 0.1, linscale=0.3)
+        for curves, colour, label in (
+            (prior, "lightgrey", "prior, 68%"),
+            (fitted, COLOURS[5], "posterior, 68%"),
+        ):
+            low, high = unit * np.quantile(curves[:, rows], [0.16, 0.84], axis=0)
+            panel.fill_between(x, low, high, color=colour, alpha=0.7, lw=0, label=label)
+        panel.plot(x, unit * best[rows], color=COLOURS[0], label="best fit")
+        errors = np.sqrt(np.diag(measurement.covariance))
+        panel.errorbar(
+            x, unit * measurement.data, unit * errors, fmt="o", ms=3, color="black", label="measurement"
+        )
+        if not isinstance(measurement.binning, Bands):
+            panel.set_ylim(bottom=min(0, measurement.data.min() * 1.5))
+        quality = fit_quality(analysis.data, data_model, peak, rows)
+        correlated = ", correlated" if np.count_nonzero(measurement.covariance) > len(x) else ""
+        name = measurement.path.name.replace("$", r"\$")
+        panel.set_title(
+            rf"{name}: $\chi^2$ = {quality.chi2:.1f} for {quality.n_data} points{correlated}", fontsize=10
+        )
+    axes[0].legend(fontsize=8)
+    save(figure, path, analysis.model.description)
+
+
+def _draw_bands(axes: Axes, x: Array, posterior: Array, prior: Array, simulated: dict[str, Array]) -> None:
+    axes.fill_between(x, *np.quantile(prior, [0.16, 0.84], axis=0), color="0.88", lw=0, label="prior, 68%")
+    for (name, curve), colour in zip(simulated.items(), COLOURS, strict=False):
+        axes.plot(x, curve, color=colour, lw=0.9, ls="--", label=name)
+    for levels, alpha, label in (
+        ([0.025, 0.975], 0.15, "posterior, 95%"),
+        ([0.16, 0.84], 0.35, "posterior, 68%"),
+    ):
+        axes.fill_between(
+            x, *np.quantile(posterior, levels, axis=0), color=COLOURS[0], alpha=alpha, lw=0, label=label
+        )
+    axes.plot(x, np.median(posterior, axis=0), color=COLOURS[0], lw=2)
+    axes.set_xlim(x[0], x[-1])
+
+
+def plot_suppression(posterior: Posterior, path: str | Path) -> None:
+    """R(k) with its prior and the FLAMINGO runs. Several samples also get R(z) at 1 h/Mpc."""
+    analysis, model = posterior.analysis, posterior.analysis.model
+    figure, axes = panels(min(len(analysis.measurements), 2))
+    twins = {name for name, run in runs().items() if run.same_feedback_as in set(model.run_names) - {name}}
+
+    def by_run(curves: Array) -> dict[str, Array]:
+        return {name: curve for name, curve in zip(model.run_names, curves, strict=True) if name not in twins}
+
+    k = np.geomspace(0.1, 10, 60)
+    posterior_R, prior_R = (posterior.R_samples(k, prior=flag)[:, 0] for flag in (False, True))
+    _draw_bands(axes[0], k, posterior_R, prior_R, by_run(simulated_R(model, k, analysis.z)))
+    axes[0].set(xscale="log", xlabel=K_LABEL, ylabel=R_LABEL, title=f"z = {analysis.z:.2f}")
+    axes[0].legend(fontsize=7, loc="lower left")
+    if len(axes) > 1 and not isinstance(model, PaperModel):
+        z = np.linspace(0, 2, 21)
+        posterior_R, prior_R = (posterior.R_samples(1.0, z, prior=flag)[..., 0] for flag in (False, True))
+        _draw_bands(
+            axes[1],
+            z,
+            posterior_R,
+            prior_R,
+            by_run(np.hstack([simulated_R(model, np.ones(1), at) for at in z])),
+        )
+        axes[1].set(xlabel="z (ticks: the galaxy samples)", title="k = 1 $h$/Mpc")
+        marks = [sample.z for sample in analysis.galaxies]
+        axes[1].plot(marks, [0.02] * len(marks), "k|", ms=12, transform=axes[1].get_xaxis_transform())
+    save(figure, path, model.description)
