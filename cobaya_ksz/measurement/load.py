@@ -69,3 +69,13 @@ def read_velocity_factor(section: Section, kind: str) -> Gaussian:
             "Give [mean, error], not a range, with an error of at most half the mean.",
         )
     return factor
+
+
+def read_velocity_correlation(section: Section) -> Gaussian:
+    """The r of a velocity reconstruction, from which `measure` and `forecast` work out a velocity factor."""
+    r = section.gaussian("velocity_correlation")
+    if not 0 < r.mean <= 1 or r.sigma > r.mean / 4:
+        raise section.error(
+            "velocity_correlation", "must be r or [r, error], with 0 < r <= 1 and an error of at most r / 4."
+        )
+    return r

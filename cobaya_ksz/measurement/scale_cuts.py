@@ -1,4 +1,4 @@
-"""What the readers of both kinds of measurement return, and the scale cuts that they share."""
+"""Scales: the cuts and the result that both kinds of measurement share, and bands for new ones."""
 
 from dataclasses import dataclass
 
@@ -35,3 +35,14 @@ def select_rows(
     if not len(rows):
         raise document.error(key, f"leaves no data: they run from {low.min():g} to {high.max():g}. Widen it.")
     return Selection(rows, len(low), factor)
+
+
+def read_band_edges(section: Section) -> Array:
+    """`bands` equal bands over `ell_range`, by default the paper's. Band i ends at edges[i + 1] - 1."""
+    low, high = section.interval("ell_range") if "ell_range" in section else (1000, 6000)
+    if low < 2 or high > 20000:
+        raise section.error("ell_range", "must lie between 2 and 20000. The models take 1000 to 6000.")
+    bands = section.number("bands", 1, min(500, (high - low) // 2)) if "bands" in section else 20
+    if bands != int(bands) or bands > high - low:
+        raise section.error("bands", f"is {bands:g}. Give a whole number that fits in `ell_range`.")
+    return np.linspace(low, high, int(bands) + 1).round().astype(int)

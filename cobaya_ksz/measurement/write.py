@@ -8,9 +8,18 @@ import numpy as np
 import yaml
 
 from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
 from cobaya_ksz.measurement.types import Bands, GalaxySpectrum, Measurement
 
-_TABLES = ("bandpowers.txt", "covariance.txt", "windows.npz", "galaxy_spectrum.txt", "nz.txt")
+_TABLES = ("cross_spectrum.txt", "covariance.txt", "windows.npz", "galaxy_spectrum.txt", "nz.txt")
+
+
+def measurement_path(prefix: Path, *, settings: Path) -> Path:
+    """PREFIX.yaml, which must not be the `settings` file that it is made from."""
+    path = prefix if prefix.suffix in (".yaml", ".yml") else Path(f"{prefix}.yaml")
+    if path.resolve() == settings.resolve():
+        raise InputError(f"the output {path} would replace its own settings. Choose another with -o.")
+    return path
 
 
 def measurement_paths(path: Path) -> list[Path]:

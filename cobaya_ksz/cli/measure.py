@@ -1,0 +1,58 @@
+"""`cobaya-ksz measure`."""
+
+import argparse
+import os
+from pathlib import Path
+
+from cobaya_ksz.cli.output import add_force, claim, file_prefix
+from cobaya_ksz.errors import InputError
+
+_EXAMPLE = """\
+a settings file (docs/measure.md has every key):
+
+  catalogue: galaxies.fits          # columns ra_deg dec_deg z v_r_km_s, and optionally weight
+  velocity_correlation: [0.65, 0.05]
+  map: cmb.fits                     # HEALPix
+  temperature_unit: muK
+  beam_fwhm_arcmin: 1.6
+  mask: mask.fits                   # the sky that both surveys cover
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog, parser.formatter_class = _EXAMPLE, argparse.RawDescriptionHelpFormatter
+    parser.add_argument(
+        "settings", type=Path, help="YAML file that names the catalogue, the map and the mask"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=file_prefix,
+        metavar="PREFIX",
+        help="writes PREFIX.yaml, its tables and a figure",
+    )
+    parser.add_argument("--threads", type=int, default=os.cpu_count() or 1, help="default: every core")
+    add_force(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import numpy as np
+
+    from cobaya_ksz.measurement import load_measurement
+    from cobaya_ksz.measurement.write import measurement_path, measurement_paths, write_measurement
+    from cobaya_ksz.sky.measure import measure
+    from cobaya_ksz.sky.measure_plot import plot_spectra
+
+    if arguments.threads < 1:
+        raise InputError(f"--threads is {arguments.threads}. Give 1 or more.")
+    path = measurement_path(arguments.output, settings=arguments.settings)
+    figure = path.with_name(f"{path.stem}_spectra.png")
+    claim([*measurement_paths(path), figure], force=arguments.force)
+    measurement = measure(arguments.settings, path, threads=arguments.threads)
+    write_measurement(measurement, comments=[f"Made by cobaya-ksz measure from {arguments.settings.name}"])
+    plot_spectra(measurement, figure)
+    load_measurement(path)
+    chi2_null = measurement.data @ np.linalg.solve(measurement.covariance, measurement.data)
+    print(f"chi2 of no signal: {chi2_null:.1f} for {len(measurement.data)} bands")
+    print(f"Wrote {path} and {figure.name}. Next: cobaya-ksz fit {path}")

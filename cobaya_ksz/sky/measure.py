@@ -1,0 +1,114 @@
+"""From a catalogue with velocities, a CMB map and a mask to a Measurement."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import healpy as hp
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.measurement import Bands, Galaxies, GalaxySpectrum, Gaussian, Measurement
+from cobaya_ksz.measurement.document import Section, read_document
+from cobaya_ksz.measurement.load import read_survey_label, read_velocity_correlation, read_velocity_factor
+from cobaya_ksz.measurement.scale_cuts import read_band_edges
+from cobaya_ksz.measurement.stack import read_beam
+from cobaya_ksz.physics.cosmology import compute_cosmology
+from cobaya_ksz.sky import measure_spectra
+from cobaya_ksz.sky.harmonics import pixel_window
+from cobaya_ksz.sky.measure_coupling import band_estimator, coupling_matrix
+from cobaya_ksz.sky.measure_inputs import read_observation
+
+KEYS = (
+    *("catalogue", "z_range", "velocity_correlation", "velocity_factor", "velocities"),
+    *("map", "temperature_unit", "beam_fwhm_arcmin", "beam", "pixel_window", "mask", "coordinates"),
+    *("ell_range", "bands", "survey"),
+)
+_MARGIN = 500  # multipoles above the last band from which the mask still brings in power
+_REDSHIFT_BINS = 40
+
+
+def measure(
+    settings_path: Path, output: Path, *, threads: int = 1, report: Callable[[str], None] = print
+) -> Measurement:
+    """The measurement that a settings file describes, to be written to `output`."""
+    settings = read_document(settings_path, KEYS)
+    edges = read_band_edges(settings)
+    beam_ell, beam = read_beam(settings, needed_to=int(edges[-1]) - 1)
+    has_pixel_window = settings.choice("pixel_window", ("true", "false"), "true") == "true"
+    exact = settings.choice("velocities", ("reconstructed", "exact"), "reconstructed") == "exact"
+    if exact:
+        settings.forbid(
+            ["velocity_correlation"], "is for reconstructed velocities. Give `velocity_factor: 1`."
+        )
+    survey = read_survey_label(settings)
+    calibration = _read_calibration(settings)
+    sky = read_observation(settings)
+
+    nside = hp.npix2nside(len(sky.mask))
+    if edges[-1] > 3 * nside:
+        raise settings.error(
+            "ell_range", f"ends at {edges[-1]}, but a map of nside {nside} reaches {3 * nside}. Lower it."
+        )
+    lmax = max(int(edges[-1]), measure_spectra.GALAXY_ELL_MAX) - 1
+    transfer = np.interp(np.arange(lmax + _MARGIN + 1), beam_ell, beam, right=0)
+    if has_pixel_window:
+        transfer *= pixel_window(nside, lmax + _MARGIN)
+    if transfer[edges[0] : edges[-1]].min() < 1e-3:
+        raise settings.error(
+            "ell_range", "reaches where the beam is under 0.001. Lower it, or check the beam."
+        )
+
+    catalogue = measure_spectra.masked_catalogue(sky.catalogue, sky.mask)
+    # Each galaxy meets the mask twice: in the template and in the map.
+    signal_weights = catalogue.weights**2 / sky.catalogue.weights
+    z = float(np.average(sky.z, weights=signal_weights))
+    rms_km_s = float(np.sqrt(np.average(catalogue.v_r_km_s**2, weights=signal_weights)))
+    footprint = measure_spectra.footprint_of(sky.mask, lmax + _MARGIN, threads=threads)
+    report(
+        f"{len(sky.z):,} galaxies at z = {z:.3f}, rms velocity {rms_km_s:.0f} km/s, f_sky "
+        f"{footprint.f_sky:.3f}"
+    )
+    if (narrowest := 2 / np.sqrt(footprint.f_sky)) > np.diff(edges).min():
+        raise settings.error(
+            "bands", f"makes bands narrower than this mask resolves ({narrowest:.0f}). Use fewer."
+        )
+    if "velocity_correlation" in settings:
+        scale = rms_km_s / float(compute_cosmology().sigma_v_km_s(z))
+        calibration = Gaussian(round(scale * calibration.mean, 4), round(scale * calibration.sigma, 4))
+
+    report("Coupling matrix")
+    coupling = coupling_matrix(footprint.cl, lmax, threads=threads)
+    estimator = band_estimator(coupling, edges, transfer)
+    galaxy_edges = measure_spectra.galaxy_band_edges(footprint.f_sky)
+    galaxy_estimator = band_estimator(coupling, galaxy_edges, np.ones_like(transfer))
+    del coupling
+    report("Galaxy spectrum")
+    cl_gg = measure_spectra.galaxy_bandpowers(catalogue, footprint, galaxy_estimator, threads=threads)
+    report("kSZ spectrum")
+    b_alm = measure_spectra.masked_map_alm(sky.b_map, sky.mask, int(edges[-1]) - 1, threads=threads)
+    bandpowers, covariance = measure_spectra.ksz_bandpowers(catalogue, b_alm, estimator, threads=threads)
+
+    # The first band only takes up the power that the mask would spread from the largest scales.
+    spectrum = GalaxySpectrum((galaxy_edges[1:-1] + galaxy_edges[2:] - 1) / 2, cl_gg[1:], output)
+    return Measurement(
+        path=output,
+        binning=Bands(np.arange(len(transfer), dtype=float), estimator.windows),
+        data=bandpowers,
+        covariance=covariance,
+        velocity_factor=calibration,
+        galaxies=Galaxies(*redshift_distribution(sky.z, signal_weights), spectrum),
+        exact_velocities=exact,
+        survey=survey,
+    )
+
+
+def redshift_distribution(z: Array, weights: Array) -> tuple[Array, Array]:
+    """A normalised histogram as a table that ends where the galaxies do."""
+    density, edges = np.histogram(z, _REDSHIFT_BINS, weights=weights, density=True)
+    return np.r_[edges[0], (edges[:-1] + edges[1:]) / 2, edges[-1]], np.r_[density[0], density, density[-1]]
+
+
+def _read_calibration(settings: Section) -> Gaussian:
+    if settings.one_of("velocity_correlation", "velocity_factor") == "velocity_factor":
+        return read_velocity_factor(settings, "bandpowers")
+    return read_velocity_correlation(settings)
