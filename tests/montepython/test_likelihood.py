@@ -1,0 +1,218 @@
+"""The installed likelihood in a stand-in for MontePython, with the real CLASS."""
+
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from cobaya import get_model
+from numpy.testing import assert_allclose
+
+from cobaya_ksz.inference.analysis import Analysis
+from cobaya_ksz.montepython import NAME
+from cobaya_ksz.montepython.ratio import PointRatio
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+K = np.array([2e-5, 0.013, 0.31, 1.07, 3.3, 9.1])
+Z = np.array([0.0, 0.37, 1.9])
+
+
+def shear(cosmo, data):
+    return np.array([[cosmo.pk(k, z) for k in K] for z in Z])
+
+
+def cautious_shear(cosmo, data):
+    try:
+        return cosmo.pk(1.0, 0.0) + cosmo.fo.k_size
+    except Exception:
+        return 0.0
+
+
+def ksz_point(run):
+    return {name: run.mcmc_parameters[name]["current"] for name in run.lkl[NAME].nuisance}
+
+
+@pytest.fixture
+def copy(example, tmp_path):
+    return shutil.copytree(example.parent, tmp_path / "copy") / example.name
+
+
+def test_chi2_and_R_are_those_of_cobaya(start, example, class_settings):
+    run = start(shear=shear)
+    point = {name: value + 0.05 for name, value in ksz_point(run).items()}
+    values = run.step(**point)
+
+    def probe(_self=None):
+        probe.R = _self.provider.get_baryon_suppression(K, Z)
+        return 0.0
+
+    spectra = {"z": [0, 2], "k_max": 10.0, "nonlinear": True}
+    model = get_model(
+        {
+            "theory": {
+                "classy": {"path": "global", "extra_args": {"non_linear": "halofit"}},
+                "cobaya_ksz.KSZSuppression": {"measurement": str(example)},
+            },
+            "likelihood": {
+                "cobaya_ksz.KSZLikelihood": None,
+                "probe": {"external": probe, "requires": {"baryon_suppression": None, "Pk_grid": spectra}},
+            },
+            "params": {name: class_settings[name] for name in ("h", "omega_b", "omega_cdm", "A_s", "n_s")},
+        }
+    )
+    cobaya = model.logposterior(point, as_dict=True)
+    loglike = cobaya["loglikes"]["cobaya_ksz.KSZLikelihood"]
+    assert run.derived_lkl["ksz_chi2"] == pytest.approx(-2 * loglike, abs=1e-4)
+    for name in ("ksz_R_k1", "ksz_R_k5"):
+        assert run.derived_lkl[name] == pytest.approx(cobaya["derived"][name], abs=1e-6)
+    assert probe.R.min() < 0.95
+    assert_allclose(values["shear"], probe.R * shear(run.cosmo, None), rtol=2e-6)
+
+    # The priors count once: a step changes our value as it changes Cobaya's posterior.
+    moved = {name: value + 0.3 for name, value in point.items()}
+    change = model.logpost(moved) - cobaya["logpost"]
+    assert run.step(**moved)[NAME] - values[NAME] == pytest.approx(change, abs=1e-3)
+    assert abs(model.logprior(moved) - model.logprior(point)) > 0.1
+
+
+def test_a_fast_step_reruns_exactly_the_likelihoods_that_receive_R(start, capsys):
+    calls = []
+
+    def clustering(cosmo, data):
+        calls.append(cosmo.pk_lin(0.1, 0.0) * cosmo.h())
+
+    def keeps_cosmo(cosmo, data, kept=[]):  # noqa: B006
+        kept.append(cosmo)
+        return shear(kept[0], data)
+
+    def keeps_spectra(cosmo, data, kept={}):  # noqa: B006
+        if data.need_cosmo_update:
+            kept["power"] = shear(cosmo, data)
+        return kept["power"]
+
+    run = start(clustering=clustering, a=shear, b=keeps_cosmo, c=keeps_spectra)
+    before = run.step()
+    assert "P(k) of: a, b, c\n" in (log := capsys.readouterr().out)
+    assert "do not receive R: clustering\n" in log
+    moved = {name: value + 0.5 for name, value in ksz_point(run).items()}
+    after = run.step(**moved)
+    fresh = start(folder="fresh", a=shear).step(**moved)
+    assert not np.allclose(before["a"], after["a"], rtol=1e-4)
+    for name in "abc":
+        assert_allclose(after[name], fresh["a"], rtol=1e-12)
+    assert after[NAME] == fresh[NAME]
+    assert len(calls) == 1
+    assert not run.need_cosmo_update
+
+
+def test_a_slow_step_follows_the_cosmology(start):
+    run = start(shear=shear)
+    before, after = run.step(), run.step(A_s=1.8e-9)
+    fresh = start("data.cosmo_arguments['A_s'] = 1.8e-9", folder="fresh", shear=shear).step()
+    assert after[NAME] == fresh[NAME] != before[NAME]
+    assert_allclose(after["shear"], fresh["shear"], rtol=1e-12)
+
+
+def test_scales_are_applied_and_fixed_parameters_have_no_prior(start):
+    run = start()
+    first, value = next(iter(ksz_point(run).items()))
+    plain = run.step(**{first: value + 1})[NAME]
+    fixed = start(
+        f"data.parameters['{first}'] = [{(value + 1) * 100}, None, None, 0, 0.01, 'nuisance']", folder="b"
+    )
+    assert fixed.step()[NAME] == pytest.approx(plain + (value + 1) ** 2 / 2)
+
+
+@pytest.mark.parametrize("given", [{}, {"P_k_max_h/Mpc": 0.2}, {"P_k_max_1/Mpc": 0.2}])
+def test_it_asks_class_for_all_it_needs(start, given):
+    lines = (
+        "[data.cosmo_arguments.pop(key) for key in ('output', 'non_linear', 'z_max_pk', 'P_k_max_1/Mpc')]\n"
+    )
+    alone = start(lines + f"data.cosmo_arguments.update({given})").step()[NAME]
+    assert alone == pytest.approx(start(folder="b").step()[NAME], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("data.experiments.reverse()", "once, and last"),
+        (f"data.experiments += ['{NAME}']", "once, and last"),
+        ("data.parameters['c_min'] = [3.0, 2, 3.13, 1, 1, 'cosmo']", "twice.*c_min"),
+        ("data.cosmo_arguments['hmcode_version'] = '2020_baryonic_feedback'", "twice.*hmcode_version"),
+        ("data.cosmo_arguments['feedback model'] = 'owls_agn'", "twice.*feedback model"),
+        ("data.parameters['A_bary'] = [0.75, 0.5, 1, 0.5, 1, 'nuisance']", "twice.*A_bary"),
+        ("del data.parameters[next(iter(data.parameters))]", "need the nuisance parameters ksz_"),
+        ("next(iter(data.parameters.values())).extend(['gaussian', 0, 1])", "prior of ksz_.* twice"),
+        ("data.parameters['ksz_R_k1'][-1] = 'derived'", "derived_lkl"),
+        (f"{NAME}.modle = 'paper'", "modle is not an option"),
+        (f"{NAME}.independent = 'no'", "True or False"),
+        (f"{NAME}.measurement = []", "No kSZ measurement"),
+        (f"{NAME}.measurement = [3]", "name in quotes"),
+        (f"{NAME}.measurement = 'missing.yaml'", "missing.yaml"),
+        (f"{NAME}.measurement *= 2", "twice|same"),
+    ],
+)
+def test_refused_at_start_up(start, refused, line, message):
+    with refused(message):
+        start(line, shear=shear)
+
+
+def test_other_likelihoods_may_not_repeat_feedback_or_priors(start, refused):
+    first = next(iter(ksz_point(start())))
+    with refused(r"twice.*kids\.baryon_feedback = False"):
+        start(folder="a", kids={"loglkl": shear, "baryon_feedback": True})
+    with refused(f"prior of {first} .* from kids"):
+        start(folder="b", kids={"loglkl": shear, "gaussian_prior_name": [first]})
+
+
+def test_importance_sampling_is_refused(start, refused):
+    with refused("Importance sampling"):
+        start(method="IS")
+
+
+def test_a_refusal_cannot_be_swallowed(start, refused):
+    with refused("cautious reads cosmo.fo"):
+        start(cautious=cautious_shear).step()
+
+
+def test_paper_runs_alone_within_its_box_and_refuses_shear(start, refused, example):
+    arguments = (example, "--model", "paper")
+    run = start(arguments=arguments)
+    assert run.step()[NAME] == pytest.approx(-run.derived_lkl["ksz_chi2"] / 2)
+    first = next(iter(ksz_point(run)))
+    assert run.step(**{first: run.parameters[first][2] + 1})[NAME] == run.boundary_loglike
+    with refused("shear asks for the non-linear spectrum.*paper"):
+        start(arguments=arguments, folder="b", shear=shear).step()
+
+
+def test_a_restart_notices_changed_data(start, refused, copy):
+    first = start(arguments=[copy]).step()
+    assert start(arguments=[copy]).step() == first
+    copy.write_text(yaml.safe_dump(yaml.safe_load(copy.read_text()) | {"velocity_factor": [0.93, 0.05]}))
+    with refused("changed since"):
+        start(arguments=[copy])
+
+
+def test_a_restart_notices_a_changed_model(start, refused, example, root, tmp_path):
+    models = root / "cobaya_ksz" / "data" / "models"
+    own = shutil.copy(models / "default.npz", tmp_path / "own.npz")
+    start(arguments=[example, "--model", own])
+    shutil.copy(models / "paper.npz", own)
+    with refused("changed since"):
+        start(arguments=[example, "--model", own])
+
+
+def test_the_folder_of_a_failed_start_is_refused(start, refused):
+    with refused("counted twice"):
+        start(kids={"loglkl": shear, "use_BCemu": True})
+    with refused("failed to start"):
+        start(kids=shear)
+
+
+def test_single_values_of_R_agree_with_the_grid_everywhere(example):
+    analysis = Analysis.from_files(example)
+    point = analysis.in_cosmology(None).evaluate(np.array([each.ref for each in analysis.parameters]))
+    ratio = PointRatio(analysis, point, point.prediction.h)
+    k, z = np.append(0, np.geomspace(1e-6, 1e4, 2000)), np.array([0, 0.03, 0.71, 2.99, 3.4, 50])
+    assert_allclose([[ratio.at(each, at) for each in k] for at in z], point.suppression(k, z), rtol=1e-6)
