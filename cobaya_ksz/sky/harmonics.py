@@ -31,9 +31,12 @@ def points_alm(theta_rad: Array, phi_rad: Array, weights: Array, lmax: int, *, t
     """The sum of weights times Y*_lm over points, in single precision. It has no pixel window."""
     if len(weights) == 0:
         return np.zeros(hp.Alm.getsize(lmax), np.complex64)
+    places = np.stack([theta_rad, phi_rad], axis=1, dtype=np.float64)
+    np.minimum(places[:, 0], np.pi, out=places[:, 0])  # single precision rounds pi up
+    places[:, 1] %= 2 * np.pi
     return ducc0.sht.adjoint_synthesis_general(
         map=np.asarray(weights, np.float32)[None],
-        loc=np.stack([theta_rad, np.mod(phi_rad, 2 * np.pi)], axis=1, dtype=np.float64),
+        loc=places,
         spin=0,
         lmax=lmax,
         epsilon=_POINT_ACCURACY,

@@ -1,0 +1,92 @@
+"""From a thin shell's noisy bands to smooth spectra on the training set's grids.
+
+The bands are divided by the halo model of the same run and HOD, seen through the same shell. That ratio is
+smoothed, held constant outside the measured multipoles, and multiplied by the halo model without edges.
+"""
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.physics.spectra import shell_spectra
+from cobaya_ksz.sky.harmonics import BAND_WIDTH
+from cobaya_ksz.training.lightcones.options import ELL_MAX, ELL_MIN
+from cobaya_ksz.training.lightcones.shell import ShellTask
+
+ELL_BB = np.geomspace(ELL_MIN, 20000, 121)
+ELL_GG = np.geomspace(ELL_MIN, ELL_MAX, 97)
+# The linear Doppler effect cancels along a whole line of sight, but not at a shell's two faces. It adds
+# about 3e-5 / k^3 to C_bb, which is under 0.5% above this wavenumber.
+LOWEST_K_BB_PER_MPC = 0.2
+SMOOTHING_LN_ELL = 0.1
+
+_MODEL_ELL = np.geomspace(ELL_MIN, 20000, 241)
+
+
+def lowest_measured_ell_bb(radii_Mpc: tuple[float, float]) -> float:
+    return max(LOWEST_K_BB_PER_MPC * sum(radii_Mpc) / 2, ELL_MIN)
+
+
+def shell_mixing(ell: Array, model_ell: Array, distance_over_depth: float) -> Array:
+    """The matrix that turns a Limber spectrum on `model_ell` into that of a top-hat shell, on `ell`.
+
+    Such a shell averages P(k) over radial wavenumbers, with the weight sinc^2(k_r depth / 2). Structure
+    that straddles a face is lost, about 1 / (k depth) of the signal. A survey's CMB map has no such faces.
+    """
+    x = np.concatenate([np.arange(0, 10 * np.pi, np.pi / 8), np.geomspace(10 * np.pi, 1e5, 160)])
+    weights = np.where(x < 10 * np.pi, np.sinc(x / np.pi) ** 2, 0.5 / np.maximum(x, 1) ** 2) * np.gradient(x)
+    weights[0] /= 2
+    position = np.interp(
+        np.hypot.outer(ell, 2 * distance_over_depth * x), model_ell, np.arange(len(model_ell))
+    )
+    left = np.minimum(position.astype(int), len(model_ell) - 2)
+    mixing = np.zeros((len(ell), len(model_ell)))
+    rows = np.arange(len(ell))[:, None]
+    np.add.at(mixing, (rows, left), weights * (left + 1 - position))
+    np.add.at(mixing, (rows, left + 1), weights * (position - left))
+    return mixing / weights.sum()
+
+
+def smoothing(ell: Array, band_ell: Array) -> Array:
+    """The matrix of a running straight-line fit in ln(ell), held at its end values outside `band_ell`."""
+    at = np.clip(ell, band_ell[0], band_ell[-1])[:, None]
+    offset = np.log(band_ell / at)
+    weights = band_ell * np.exp(-0.5 * (offset / np.hypot(SMOOTHING_LN_ELL, 2 * BAND_WIDTH / at)) ** 2)
+    first, second = (np.sum(weights * offset**n, axis=1, keepdims=True) for n in (1, 2))
+    weights *= second - first * offset
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def complete_spectra(
+    task: ShellTask, cosmology: Cosmology, cl_bb: Array, cl_gg: Array
+) -> tuple[Array, Array]:
+    """Bands of the HODs and the stellar-mass cut, as spectra on `ELL_BB` and `ELL_GG`."""
+    models = shell_spectra(cosmology, task.z, task.hods, ell_bb=_MODEL_ELL, ell_gg=_MODEL_ELL, run=task.run)
+    band_ell = task.options.bands.centres
+    used = band_ell >= lowest_measured_ell_bb(task.radii_Mpc)
+    return (
+        _complete(task, "C_bb", cl_bb[:, used], band_ell[used], models[0], ELL_BB),
+        _complete(task, "C_gg", cl_gg, band_ell, models[1], ELL_GG),
+    )
+
+
+def _complete(
+    task: ShellTask, name: str, measured: Array, band_ell: Array, model: Array, ell: Array
+) -> Array:
+    inner, outer = task.radii_Mpc
+    in_shell = model @ shell_mixing(band_ell, _MODEL_ELL, (inner + outer) / 2 / (outer - inner)).T
+    smooth = smoothing(ell, band_ell)
+    # The stellar-mass cut has no HOD. It borrows the one whose spectrum has the most similar shape.
+    trial = (measured[-1] / in_shell) @ smooth.T
+    rows = np.append(np.arange(len(model)), np.argmin(trial.std(axis=1) / np.abs(trial.mean(axis=1))))
+    ratio = (measured / in_shell[rows]) @ smooth.T
+    if not np.all(ratio > 0):
+        row, column = np.argwhere(~(ratio > 0))[0]
+        sample = f"the HOD {task.hods[row].round(2)}" if row < len(model) else "the stellar-mass cut"
+        raise InputError(
+            f"{task.name}: {name} of {sample} is not positive at ell = {max(ell[column], band_ell[0]):.0f}. "
+            "Check that the map and the halos are of one run, or choose galaxies that are less rare."
+        )
+    ln_model = [np.interp(np.log(ell), np.log(_MODEL_ELL), spectrum) for spectrum in np.log(model[rows])]
+    return ratio * np.exp(ln_model)
