@@ -29,6 +29,43 @@ def limited(anomaly: Array) -> Array:
     return ANOMALY_LIMIT * np.tanh(anomaly / ANOMALY_LIMIT)
 
 
+def hod_inputs(hods: Array, z: Array | float) -> Array:
+    """Rows of an HOD and its redshift, with f_ic as a logarithm."""
+    return np.column_stack([hods[:, :5], np.log(hods[:, 5]), np.broadcast_to(z, len(hods))])
+
+
+@dataclass(frozen=True, eq=False)
+class OwnCovariance:
+    """The part of the unknowns' covariance that a sample shares with no other."""
+
+    matrix: Array  # (unknown, unknown)
+    ln_size: Array  # (context_terms,): how it changes with the galaxies
+
+    def __call__(self, galaxies: Array) -> Array:
+        return self.matrix * np.exp(context_terms(galaxies) @ self.ln_size)
+
+
+@dataclass(frozen=True, eq=False)
+class HODKnowledge:
+    """What an HOD says of the unknowns. HODs of different mean mass can share one a_gg."""
+
+    low: Array  # of `hod_inputs` in the training set
+    high: Array
+    mean: Network
+    own: OwnCovariance  # what is left once the HOD is known
+
+    def __call__(self, hods: Array, z: Array | float) -> Array:
+        return self.mean(np.clip(self.scale(hod_inputs(hods, z), self.low, self.high), -1.5, 1.5))
+
+    def contains(self, hods: Array, z: float) -> Array:
+        """Within a tenth of each range of the training set."""
+        return np.all(np.abs(self.scale(hod_inputs(hods, z), self.low, self.high)[:, :6]) <= 1.8, axis=1)
+
+    @staticmethod
+    def scale(inputs: Array, low: Array, high: Array) -> Array:
+        return 3 * (inputs - (low + high) / 2) / (high - low + 1e-6)
+
+
 @dataclass(frozen=True, eq=False)
 class GaussianPrior:
     """a_bb = mean(galaxies) + anomaly @ scatter, with the anomaly of unit variance over the training set.
@@ -40,16 +77,15 @@ class GaussianPrior:
     mean: Network
     scatter: Array  # (4, 4)
     shared: Array  # (term, unknown, term, unknown)
-    own: Array  # (unknown, unknown)
-    own_ln_variance: Array  # (term,): how the size of `own` changes with the galaxies
+    own: OwnCovariance
+    given_hod: HODKnowledge
     shape: Array  # (shape_terms, MODEL_ELL): ln C_bb minus its continued cubic
     shape_covariance: Array  # (MODEL_ELL, MODEL_ELL): what that regression misses
 
-    def covariance(self, galaxies: Array) -> Array:
-        """Of the unknowns of several samples in one universe. Shape (sample, unknown, sample, unknown)."""
+    def shared_covariance(self, galaxies: Array) -> Array:
+        """Between the unknowns of samples in one universe. Shape (sample, unknown, sample, unknown)."""
         terms = context_terms(galaxies)
-        own = np.einsum("ij,ab->iajb", np.diag(np.exp(terms @ self.own_ln_variance)), self.own)
-        return np.einsum("ip,paqb,jq->iajb", terms, self.shared, terms, optimize=True) + own
+        return np.einsum("ip,paqb,jq->iajb", terms, self.shared, terms, optimize=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from scipy.special import ndtr, ndtri
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.emulator.features import GG_RANGE, MODEL_ELL, fit_cubic, galaxy_features
-from cobaya_ksz.emulator.model import Model
+from cobaya_ksz.emulator.model import DefaultModel, Model
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.measurement.types import Galaxies, GalaxySpectrum, HODPrior, Measurement
 from cobaya_ksz.physics.constants import C_KM_S, SHELL_DEPTH_Z
@@ -28,15 +28,22 @@ _MEAN_MASS_FLOOR_DEX = 0.01  # a fixed mean mass must still leave some draws
 
 @dataclass(frozen=True, eq=False)
 class GalaxySample:
-    """`features` are (a_gg, z). Their uncertainty is `x @ spread` for unit normals x, one to a row."""
+    """`features` are (a_gg, z). An HOD comes as weighted draws, each with its own features."""
 
     features: Array
-    spread: Array
     depth_factor: Array  # on MODEL_ELL: C_bb averaged over the redshifts, over that at their mean
+    draws: "HODDraws | None" = None
 
     @property
     def z(self) -> float:
         return float(self.features[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class HODDraws:
+    hods: Array
+    features: Array
+    weights: Array  # they sum to 1
 
 
 def redshift_distribution(galaxies: Galaxies, cosmology: Cosmology) -> tuple[Array, Array]:
@@ -87,11 +94,12 @@ def mass_weights(prior: HODPrior, log_mean_halo_mass: Array) -> Array:
     return np.exp(-0.5 * ((log_mean_halo_mass - mass.mean) / max(mass.sigma, _MEAN_MASS_FLOOR_DEX)) ** 2)
 
 
-def _from_hod(measurement: Measurement, prior: HODPrior, z: float, model: Model) -> tuple[Array, Array]:
+def _from_hod(measurement: Measurement, prior: HODPrior, z: float, model: Model) -> HODDraws:
     from scipy.stats import qmc
 
     halos, settings = halos_at(model.cosmology, z), HaloSettings()
-    galaxies = populate_hods(halos, draw_hods(prior, qmc.Sobol(6, seed=0).random(_HOD_DRAWS)))
+    hods = draw_hods(prior, qmc.Sobol(6, seed=0).random(_HOD_DRAWS))
+    galaxies = populate_hods(halos, hods)
     weight = mass_weights(prior, galaxies.log_mean_halo_mass)
     if weight.sum() < 10:
         low, high = np.quantile(galaxies.log_mean_halo_mass, [0.025, 0.975])
@@ -102,18 +110,16 @@ def _from_hod(measurement: Measurement, prior: HODPrior, z: float, model: Model)
     cl_gg = galaxy_spectrum(galaxies, galaxy_profiles(halos, settings), settings, _ELL_GG)
     features = galaxy_features(fit_cubic(_ELL_GG, cl_gg, GG_RANGE), z)
     weight /= weight.sum()
-    if (outside := weight @ ~model.domain.contains(features)) > _SHARE_OUTSIDE_HODS:
+    inside = model.domain.contains(features)
+    if isinstance(model, DefaultModel):
+        inside &= model.prior.given_hod.contains(hods, z)
+    if (outside := weight @ ~inside) > _SHARE_OUTSIDE_HODS:
         raise InputError(
             f"{measurement.path}: {outside:.0%} of `galaxies.hod` lies outside the training set of model "
             f"'{model.name}'. Masses are log10 of M200m in Msun/h, and sigma is not a logarithm. If the values "
             "are right, train a model with wider `hod_ranges`."
         )
-    mean = weight @ features
-    if not any(parameter.sigma for parameter in prior.parameters.values()):
-        return mean, np.zeros((0, 5))
-    deviations = (features - mean)[:, :4]
-    spread = np.linalg.cholesky((weight * deviations.T) @ deviations + 1e-14 * np.eye(4)).T
-    return mean, np.pad(spread, ((0, 0), (0, 1)))
+    return HODDraws(hods, features, weight)
 
 
 def _from_spectrum(spectrum: GalaxySpectrum, factor: float, z: float, model: Model) -> Array:
@@ -150,9 +156,9 @@ def describe_galaxies(measurement: Measurement, model: Model) -> GalaxySample:
             f"the galaxies outside the training set of model '{model.name}', which covers redshifts {low:g} to "
             f"{high:g}. Cut the sample to that range, or train a model with a wider `z_range`."
         )
+    depth_factor = _depth_factor(z, share, model.cosmology)
     if isinstance(galaxies.clustering, HODPrior):
-        features, spread = _from_hod(measurement, galaxies.clustering, mean_z, model)
-    else:
-        features = _from_spectrum(galaxies.clustering, depth_ratio(z, share, model.cosmology), mean_z, model)
-        spread = np.zeros((0, 5))
-    return GalaxySample(features, spread, _depth_factor(z, share, model.cosmology))
+        draws = _from_hod(measurement, galaxies.clustering, mean_z, model)
+        return GalaxySample(draws.weights @ draws.features, depth_factor, draws)
+    features = _from_spectrum(galaxies.clustering, depth_ratio(z, share, model.cosmology), mean_z, model)
+    return GalaxySample(features, depth_factor)

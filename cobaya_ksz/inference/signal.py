@@ -6,6 +6,7 @@ Both map `x`, with any leading axes, to ln C_bb of shape (..., sample, `MODEL_EL
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.emulator.features import MODEL_ELL, continued_basis
@@ -14,6 +15,23 @@ from cobaya_ksz.emulator.prior import limited, shape_terms
 from cobaya_ksz.inference.galaxies import GalaxySample
 
 _CUBIC = continued_basis(MODEL_ELL)
+_PULL_LIMIT = 4.0  # in units of the prior's width: data far from the prior cannot push R without bound
+
+
+def _sample_prior(model: DefaultModel, sample: GalaxySample) -> tuple[Array, Array, Array]:
+    """The mean of one sample's (whitened galaxies, unknowns); their slopes in the unit normals that stand
+    for an uncertain HOD; and the covariance of the unknowns that is the sample's own."""
+    prior, galaxies, draws = model.prior, model.domain.whiten(sample.features), sample.draws
+    if draws is None:
+        own = prior.own(galaxies)
+        return np.pad(galaxies, (0, len(own))), np.zeros((0, 5 + len(own))), own
+    values = np.column_stack([model.domain.whiten(draws.features), prior.given_hod(draws.hods, sample.z)])
+    mean = draws.weights @ values
+    covariance = (draws.weights * (values - mean).T) @ (values - mean)
+    slopes = np.zeros((0, len(mean)))
+    if np.ptp(draws.hods, axis=0).any():
+        slopes = np.linalg.solve(np.linalg.cholesky(covariance[:4, :4] + 1e-10 * np.eye(4)), covariance[:4])
+    return mean, slopes, prior.given_hod.own(galaxies) + (covariance - slopes.T @ slopes)[5:, 5:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,26 +39,35 @@ class GaussianSignal:
     """x are unit normals. All samples draw on the same ones, as far as they share a universe."""
 
     model: DefaultModel
-    centre: Array  # (sample, 9): no anomaly, and the whitened galaxies
+    centre: Array  # (sample, 9): the anomaly, and the whitened galaxies
     loading: Array  # (x, sample * 9)
-    pull: Array  # (sample * 4, component): the network's mean residual, given all the anomalies
-    residual: Array  # (component, component): its scatter about that
+    pull_centre: Array  # (component,): the network's residual, averaged over the samples...
+    pull: Array  # (x, component)
+    residual: Array  # (component, component): ...and its scatter at fixed x
 
     @staticmethod
     def build(model: DefaultModel, samples: list[GalaxySample]) -> "GaussianSignal":
-        count, whiten = len(samples), model.domain.whiten
-        galaxies = whiten(np.array([sample.features for sample in samples]))
-        joint = model.prior.covariance(galaxies)
-        anomalies = joint[:, :4, :, :4].reshape(4 * count, -1)
-        cross = joint[:, :4, :, 4:].mean(axis=2).reshape(4 * count, -1)
-        pull = np.linalg.solve(anomalies, cross)
-        residual = np.linalg.cholesky(joint[:, 4:, :, 4:].mean(axis=(0, 2)) - cross.T @ pull).T
-        blocks = [np.pad(np.linalg.cholesky(anomalies).T.reshape(-1, count, 4), ((0, 0), (0, 0), (0, 5)))]
-        for index, sample in enumerate(samples):
-            blocks.append(np.zeros((len(sample.spread), count, 9)))
-            blocks[-1][:, index, 4:] = sample.spread @ whiten.matrix
-        loading = np.concatenate(blocks).reshape(-1, 9 * count)
-        return GaussianSignal(model, np.pad(galaxies, ((0, 0), (4, 0))), loading, pull, residual)
+        count = len(samples)
+        means, slopes, owns = zip(*(_sample_prior(model, sample) for sample in samples), strict=True)
+        mean = np.array(means)
+        joint = model.prior.shared_covariance(mean[:, :5])
+        joint[np.arange(count), :, np.arange(count), :] += owns
+        # One set of unit normals for all the anomalies. It explains part of the residuals too.
+        cholesky = np.linalg.cholesky(joint[:, :4, :, :4].reshape(4 * count, -1))
+        common = np.linalg.solve(cholesky, joint[:, :4].reshape(4 * count, -1)).reshape(4 * count, count, -1)
+        explained = common[:, :, 4:].mean(axis=1)
+        residual = np.linalg.cholesky(joint[:, 4:, :, 4:].mean(axis=(0, 2)) - explained.T @ explained).T
+        by_hod = block_diag(*slopes).reshape(-1, count, mean.shape[1])
+        loading = np.concatenate([np.pad(common, ((0, 0), (0, 0), (5, 0))), by_hod])
+        state = [5, 6, 7, 8, 0, 1, 2, 3, 4]  # the network's order
+        return GaussianSignal(
+            model,
+            centre=mean[:, state],
+            loading=loading[:, :, state].reshape(-1, 9 * count),
+            pull_centre=mean[:, 9:].mean(axis=0),
+            pull=loading[:, :, 9:].mean(axis=1),
+            residual=residual,
+        )
 
     @property
     def size(self) -> int:
@@ -52,7 +79,7 @@ class GaussianSignal:
 
     def rotated(self, rotation: Array) -> "GaussianSignal":
         """The same prior, along other orthogonal axes."""
-        return replace(self, loading=rotation.T @ self.loading)
+        return replace(self, loading=rotation.T @ self.loading, pull=rotation.T @ self.pull)
 
     def log_prior(self, x: Array) -> Array:
         return -0.5 * np.sum(x**2, axis=-1)
@@ -69,10 +96,11 @@ class GaussianSignal:
 
     def coefficients(self, x: Array, residual: Array) -> Array:
         state, leading = self._state(x), x.shape[:-1]
-        state[:, :4] = anomaly = limited(state[:, :4])
+        state[:, :4] = limited(state[:, :4])
         estimates = self.model.network(state).reshape(*leading, len(self.centre), -1)
         mean = estimates.sum(axis=-2) / len(self.centre)
-        return mean + anomaly.reshape(*leading, -1) @ self.pull + residual @ self.residual
+        pull = _PULL_LIMIT * np.tanh((self.pull_centre + x @ self.pull) / _PULL_LIMIT)
+        return mean + pull + residual @ self.residual
 
     def _state(self, x: Array) -> Array:
         return (x @ self.loading + self.centre.ravel()).reshape(-1, 9)

@@ -4,6 +4,7 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.emulator.features import products
+from cobaya_ksz.emulator.prior import OwnCovariance
 
 
 def positive_part(matrix: Array) -> Array:
@@ -17,33 +18,35 @@ def _sum_by(labels: Array, rows: Array) -> Array:
     return sums
 
 
-def split_covariance(unknowns: Array, terms: Array, world: Array) -> tuple[Array, Array, Array]:
-    """`shared`, `own` and `own_ln_variance` of a `GaussianPrior`, from rows of zero mean.
+def shared_covariance(unknowns: Array, terms: Array, world: Array) -> Array:
+    """`GaussianPrior.shared`: the least-squares fit to the products of two different samples of one world."""
+    size, n_terms, n_unknowns = unknowns.std(axis=0) + 1e-9, terms.shape[1], unknowns.shape[1]
 
-    `shared` is the least-squares fit to the products of two different samples of one world.
-    """
-    size = unknowns.std(axis=0) + 1e-9
-    unknowns = unknowns / size
-    n_terms, n_unknowns = terms.shape[1], unknowns.shape[1]
-
-    def over_pairs(rows: Array) -> Array:
+    def over_pairs(values: Array) -> Array:
+        rows = products(terms, values)
         sums = _sum_by(world, rows)
-        return sums.T @ sums - rows.T @ rows
+        moments = (sums.T @ sums - rows.T @ rows).reshape((n_terms, values.shape[1]) * 2)
+        return moments.transpose(0, 2, 1, 3).reshape(n_terms**2, -1)
 
-    normal = over_pairs(products(terms, terms)).reshape((n_terms,) * 4).transpose(0, 2, 1, 3)
-    moments = over_pairs(products(terms, unknowns)).reshape((n_terms, n_unknowns) * 2).transpose(0, 2, 1, 3)
-    solution = np.linalg.lstsq(normal.reshape(n_terms**2, -1), moments.reshape(n_terms**2, -1), rcond=1e-8)[0]
+    solution = np.linalg.lstsq(over_pairs(terms), over_pairs(unknowns / size), rcond=1e-8)[0]
     shared = solution.reshape(n_terms, n_terms, n_unknowns, n_unknowns).transpose(0, 2, 1, 3)
     shared = positive_part(shared.reshape(n_terms * n_unknowns, -1)).reshape(shared.shape)
-    explained = np.einsum("paqb,pq->ab", shared, terms.T @ terms / len(terms))
-    own = positive_part(unknowns.T @ unknowns / len(terms) - explained) + 1e-4 * np.eye(n_unknowns)
-    # What is left of each sample's a_bb, in units of the average, says how `own` grows with the galaxies.
-    left = (unknowns[:, :4] ** 2).sum(axis=1) - np.einsum("ip,paqa,iq->i", terms, shared[:, :4, :, :4], terms)
-    left /= np.trace(own[:4, :4])
-    ln_variance = np.linalg.lstsq(terms, left - 1)[0].clip(-0.5, 0.5)
-    ln_variance[0] -= np.log(np.exp(terms @ ln_variance).mean())
+    return shared * np.outer(size, size)[None, :, None, :]
+
+
+def own_covariance(unknowns: Array, terms: Array, shared: Array) -> OwnCovariance:
+    """What `shared` leaves of the covariance of single samples."""
+    size = unknowns.std(axis=0) + 1e-9
     scale = np.outer(size, size)
-    return shared * scale[None, :, None, :], own * scale, ln_variance
+    left = (unknowns.T @ unknowns - np.einsum("paqb,pq->ab", shared, terms.T @ terms)) / len(terms)
+    own = (positive_part(left / scale) + 1e-4 * np.eye(len(size))) * scale
+    # What is left of each sample's anomaly, over the average, says how this grows with the galaxies.
+    excess = (unknowns[:, :4] ** 2).sum(axis=1) - np.einsum(
+        "ip,paqa,iq->i", terms, shared[:, :4, :, :4], terms
+    )
+    ln_size = np.linalg.lstsq(terms, excess / np.trace(own[:4, :4]) - 1)[0].clip(-0.5, 0.5)
+    ln_size[0] -= np.log(np.exp(terms @ ln_size).mean())
+    return OwnCovariance(own, ln_size)
 
 
 def unseen_feedback_covariance(terms: Array, target: Array, weights: Array, groups: list[list[int]]) -> Array:

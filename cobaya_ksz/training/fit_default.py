@@ -6,10 +6,17 @@ from cobaya_ksz.arrays import Array
 from cobaya_ksz.emulator.features import MODEL_ELL, continued_basis, interpolation_matrix
 from cobaya_ksz.emulator.model import DefaultModel
 from cobaya_ksz.emulator.network import Network
-from cobaya_ksz.emulator.prior import GaussianPrior, context_terms, limited, shape_terms
+from cobaya_ksz.emulator.prior import (
+    GaussianPrior,
+    HODKnowledge,
+    context_terms,
+    hod_inputs,
+    limited,
+    shape_terms,
+)
 from cobaya_ksz.emulator.response import CosmologyResponse
 from cobaya_ksz.emulator.suppression import SuppressionBasis
-from cobaya_ksz.training.covariances import split_covariance, unseen_feedback_covariance
+from cobaya_ksz.training.covariances import own_covariance, shared_covariance, unseen_feedback_covariance
 from cobaya_ksz.training.mixing import feedback_groups
 from cobaya_ksz.training.preprocessing import COMPONENTS, Examples, common_fields, whitening
 from cobaya_ksz.training.recipe import Recipe
@@ -55,6 +62,20 @@ def fit_networks(
     )
 
 
+def _fit_hod_knowledge(
+    examples: Examples, unknowns: Array, context: Array, recipe: Recipe
+) -> tuple[HODKnowledge, Array]:
+    """Also the shared covariance, which is measured best once the HOD's part is taken out."""
+    samples = examples.training_set.samples
+    inputs = hod_inputs(samples.hod, samples.z)
+    low, high = inputs.min(axis=0), inputs.max(axis=0)
+    scaled = HODKnowledge.scale(inputs, low, high)
+    mean = fit_mean(scaled, unknowns, examples.validation, recipe.network, seed=recipe.seed)
+    left = unknowns - mean.bulk(scaled)
+    shared = shared_covariance(left, context, samples.world)
+    return HODKnowledge(low, high, mean, own_covariance(left, context, shared)), shared
+
+
 def fit_default(examples: Examples, recipe: Recipe, response: CosmologyResponse) -> DefaultModel:
     examples = examples[examples.fitted]
     training_set, common = examples.training_set, common_fields(examples, recipe)
@@ -65,15 +86,13 @@ def fit_default(examples: Examples, recipe: Recipe, response: CosmologyResponse)
     anomaly = (examples.a_bb - mean.bulk(galaxies)) @ np.linalg.inv(scatter)
     residual = target - network.bulk(np.concatenate([limited(anomaly), galaxies], axis=1))
     unknowns = np.concatenate([anomaly, residual], axis=1)
-    shared, own, own_ln_variance = split_covariance(
-        unknowns, context_terms(galaxies), training_set.samples.world
-    )
-    terms, groups = shape_terms(anomaly, galaxies), feedback_groups(training_set.runs)
+    context, terms = context_terms(galaxies), shape_terms(anomaly, galaxies)
+    given_hod, shared = _fit_hod_knowledge(examples, unknowns, context, recipe)
+    own = own_covariance(unknowns, context, shared)
+    groups = feedback_groups(training_set.runs)
     shared[0, 4:, 0, 4:] += unseen_feedback_covariance(terms, target, training_set.samples.weights, groups)
 
     departure = ln_spectra(training_set) - examples.a_bb @ continued_basis(MODEL_ELL)
     shape = np.linalg.lstsq(terms, departure, rcond=1e-6)[0]
-    prior = GaussianPrior(
-        mean, scatter, shared, own, own_ln_variance, shape, np.cov((departure - terms @ shape).T)
-    )
+    prior = GaussianPrior(mean, scatter, shared, own, given_hod, shape, np.cov((departure - terms @ shape).T))
     return DefaultModel(**common, network=network, basis=basis, prior=prior, response=response)
