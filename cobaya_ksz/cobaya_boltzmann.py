@@ -71,9 +71,11 @@ class Boltzmann:
         z = np.min(request["z"])
         return self._request_linear([z if z <= _HIGHEST_Z else 0.0], _LEAST_K_MAX)
 
-    def cosmology(self) -> Cosmology:
+    def cosmology(self, fiducial: Cosmology) -> Cosmology:
+        """The current cosmology. If its spectrum stops short, that of `fiducial` lends its shape."""
         k, z, power = self.code.get_Pk_grid(MATTER, nonlinear=False)
         latest = np.argmin(z)
+        k, power = _continued(k, power[latest], fiducial)
         cosmology = Cosmology(
             Omega_b=self.code.get_Omega_b([0.0]).item(),
             Omega_cdm=self.code.get_Omega_cdm([0.0]).item(),
@@ -81,10 +83,10 @@ class Boltzmann:
             hubble_km_s_Mpc=self.code.get_Hubble(BACKGROUND_Z),
             angular_diameter_distance_Mpc=self.code.get_angular_diameter_distance(BACKGROUND_Z),
             k_per_Mpc=k,
-            linear_power_Mpc3=power[latest],
+            linear_power_Mpc3=power,
         )
         if z[latest] > 0:
-            return replace(cosmology, linear_power_Mpc3=power[latest] / cosmology.growth(z[latest]) ** 2)
+            return replace(cosmology, linear_power_Mpc3=power / cosmology.growth(z[latest]) ** 2)
         return cosmology
 
     def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
@@ -96,6 +98,17 @@ class Boltzmann:
 
     def _request_linear(self, z: list[float], k_max: float) -> Requirements:
         return internals.forward(self.code, "Pk_grid", {"z": z, "k_max": k_max, "nonlinear": False})
+
+
+def _continued(k_per_Mpc: Array, power: Array, fiducial: Cosmology) -> tuple[Array, Array]:
+    """Up to `LINEAR_K_MAX`, as a power law times the fiducial spectrum."""
+    if k_per_Mpc[-1] >= LINEAR_K_MAX:
+        return k_per_Mpc, power
+    ln_k, ln_ratio = np.log(k_per_Mpc), np.log(power / fiducial.linear_power(k_per_Mpc / fiducial.h))
+    slope = (ln_ratio[-1] - np.interp(ln_k[-1] - 0.5, ln_k, ln_ratio)) / 0.5
+    beyond = np.geomspace(k_per_Mpc[-1], LINEAR_K_MAX, 8)[1:]
+    ratio = np.exp(ln_ratio[-1]) * (beyond / k_per_Mpc[-1]) ** slope
+    return np.append(k_per_Mpc, beyond), np.append(power, ratio * fiducial.linear_power(beyond / fiducial.h))
 
 
 class SuppressibleInterpolator:

@@ -77,9 +77,13 @@ def resumed_theory_options() -> list[Mapping[str, Any]]:
     return [options or {} for options in (old.get("theory") or {}).values()]
 
 
-def leave_out_of_speed(component: Theory) -> None:
-    """Do not count the time so far. Cobaya times steps with caches off, and oversamples by the result."""
-    if component.timer:
+def charge_time_so_far(component: Theory, boltzmann: BoltzmannBase) -> None:
+    """Count it as the Boltzmann code's. Cobaya times components with caches off, and oversamples by that."""
+    if component.timer and boltzmann.timer and boltzmann.timer.n:
+        if boltzmann.timer.n > 1:
+            boltzmann.timer.time_sum += component.timer.time_from_start()
+        else:
+            boltzmann.timer._first_time += component.timer.time_from_start()
         component.timer.start()
 
 

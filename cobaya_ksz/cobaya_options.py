@@ -72,7 +72,7 @@ def _check_types(options: Mapping[str, Any]) -> None:
 def _check_unchanged(options: Mapping[str, Any], analysis: Analysis) -> None:
     stored = {each.get("fingerprint") for each in (options, *resumed_theory_options())}
     if stored - {None, fingerprint(analysis)}:
-        files = ", ".join(str(each.path) for each in analysis.measurements.measurements)
+        files = ", ".join(str(each.path) for each in analysis.measurements)
         raise InputError(
             f"The kSZ data ({files}) or the model ({options['model']}) changed since this chain was started. "
             "Restore them, or start a new chain from an input without a `fingerprint` line."

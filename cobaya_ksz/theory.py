@@ -140,6 +140,6 @@ class KSZSuppression(Theory):
         return self.analysis.in_cosmology(None)
 
     def _predict(self) -> Prediction:
-        prediction = self.analysis.in_cosmology(self._source.cosmology())
-        internals.leave_out_of_speed(self)
+        prediction = self.analysis.in_cosmology(self._source.cosmology(self.analysis.model.cosmology))
+        internals.charge_time_so_far(self, self._source.code)
         return prediction
