@@ -1,0 +1,14 @@
+# R(k, z) from kSZ data alone, in FLAMINGO's fiducial cosmology. From the top folder of the clone:
+#   cobaya-run yaml/ksz_alone.yaml
+theory:
+  cobaya_ksz.KSZSuppression:
+    # The bundled mock. Put your own measurement file here, or a list of them.
+    measurement: cobaya_ksz/data/example/bandpowers.yaml
+
+likelihood:
+  cobaya_ksz.KSZLikelihood:
+
+sampler:
+  mcmc:
+
+output: chains/ksz_alone
