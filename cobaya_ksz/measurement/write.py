@@ -14,6 +14,15 @@ from cobaya_ksz.measurement.types import Bands, GalaxySpectrum, Measurement
 _TABLES = ("cross_spectrum.txt", "covariance.txt", "windows.npz", "galaxy_spectrum.txt", "nz.txt")
 
 
+class _Dumper(yaml.SafeDumper):
+    """Writes [mean, error] on one line, as people do."""
+
+
+_Dumper.add_representer(
+    list, lambda dumper, pair: dumper.represent_sequence("tag:yaml.org,2002:seq", pair, True)
+)
+
+
 def measurement_path(prefix: Path, *, settings: Path) -> Path:
     """PREFIX.yaml, which must not be the `settings` file that it is made from."""
     path = prefix if prefix.suffix in (".yaml", ".yml") else Path(f"{prefix}.yaml")
@@ -66,7 +75,7 @@ def write_measurement(measurement: Measurement, *, comments: Sequence[str] = ())
     document["galaxies"]["spectrum"] = spectrum.name
 
     heading = "".join(f"# {line}\n" for comment in comments for line in comment.splitlines())
-    body = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    body = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
     path.write_text(heading + body, encoding="utf-8")
 
 

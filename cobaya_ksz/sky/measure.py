@@ -51,6 +51,7 @@ def measure(
         )
     lmax = max(int(edges[-1]), measure_spectra.GALAXY_ELL_MAX) - 1
     transfer = np.interp(np.arange(lmax + _MARGIN + 1), beam_ell, beam, right=0)
+    transfer *= 1 - measure_spectra.large_scale_filter(np.arange(len(transfer)), edges)
     if has_pixel_window:
         transfer *= pixel_window(nside, lmax + _MARGIN)
     if transfer[edges[0] : edges[-1]].min() < 1e-3:
@@ -85,8 +86,10 @@ def measure(
     report("Galaxy spectrum")
     cl_gg = measure_spectra.galaxy_bandpowers(catalogue, footprint, galaxy_estimator, threads=threads)
     report("kSZ spectrum")
-    b_alm = measure_spectra.masked_map_alm(sky.b_map, sky.mask, int(edges[-1]) - 1, threads=threads)
-    bandpowers, covariance = measure_spectra.ksz_bandpowers(catalogue, b_alm, estimator, threads=threads)
+    b_alm = measure_spectra.masked_map_alm(sky.b_map, sky.mask, edges, threads=threads)
+    bandpowers, covariance = measure_spectra.ksz_bandpowers(
+        catalogue, b_alm, estimator, footprint.f_sky, threads=threads
+    )
 
     # The first band only takes up the power that the mask would spread from the largest scales.
     spectrum = GalaxySpectrum((galaxy_edges[1:-1] + galaxy_edges[2:] - 1) / 2, cl_gg[1:], output)

@@ -67,14 +67,38 @@ def masked_catalogue(catalogue: Catalogue, mask: Array) -> Catalogue:
     return replace(catalogue, v_r_km_s=catalogue.v_r_km_s - mean_km_s, weights=weights, area_sr=area_sr)
 
 
-def masked_map_alm(b_map: Array, mask: Array, lmax: int, *, threads: int = 1) -> Array:
-    """Coefficients of the masked map, less its mean, which the mask's edges would spread to high ell."""
-    mean = np.sum(b_map * mask, dtype=float) / np.sum(mask, dtype=float)
-    return map_alm((b_map - np.float32(mean)) * mask, lmax, threads=threads)
+def large_scale_filter(ell: Array, edges: Array) -> Array:
+    """The share of each multipole that `masked_map_alm` removes: 3e-4 where the first band starts."""
+    return np.exp(-8 * (ell / edges[0]) ** 2)
+
+
+def masked_map_alm(b_map: Array, mask: Array, edges: Array, *, threads: int = 1) -> Array:
+    """Coefficients of the masked map, less its local mean over the unmasked sky.
+
+    Edges and holes spread the large scales of the CMB, and those of the velocities, into the bands. Their
+    product would be a noise that is common to all bands, and that no sum over single galaxies can see.
+    """
+    nside = hp.npix2nside(len(mask))
+    lmax = min(int(1.4 * edges[0]), 3 * nside - 1)
+    rings = ducc0.healpix.Healpix_Base(nside, "RING").sht_info()
+
+    def smoothed(ring_map: Array) -> Array:
+        alm = hp.almxfl(
+            map_alm(ring_map, lmax, threads=threads), large_scale_filter(np.arange(lmax + 1), edges)
+        )
+        alm = alm.astype(np.complex64)[None]
+        return ducc0.sht.synthesis(
+            alm=alm, lmax=lmax, spin=0, nthreads=threads, theta_interpol=True, **rings
+        )[0]
+
+    # The monopole goes first, since single precision could not carry it through the transforms.
+    residual = b_map - np.float32(np.sum(b_map * mask, dtype=float) / np.sum(mask, dtype=float))
+    residual -= smoothed(residual * mask) / np.maximum(smoothed(mask), 1e-3)
+    return map_alm(residual * mask, int(edges[-1]) - 1, threads=threads)
 
 
 def ksz_bandpowers(
-    catalogue: Catalogue, b_alm: Array, estimator: Estimator, *, threads: int = 1
+    catalogue: Catalogue, b_alm: Array, estimator: Estimator, f_sky: float, *, threads: int = 1
 ) -> tuple[Array, Array]:
     """Bandpowers of the template crossed with b, and their covariance. Both fields are already masked.
 
@@ -104,7 +128,9 @@ def ksz_bandpowers(
             alm=alm[None], spin=0, lmax=top, loc=positions, epsilon=1e-3, nthreads=threads
         )[0]
         terms[band] = peak * np.sqrt(clustering[band]) * momenta * filtered
-    return bandpowers, estimator.unmixing @ (terms @ terms.T) @ estimator.unmixing.T
+    covariance = estimator.unmixing @ (terms @ terms.T) @ estimator.unmixing.T
+    # Random signs leave out the signal's own Gaussian variance, which matters only for a map with no CMB.
+    return bandpowers, covariance + np.diag(bandpowers**2 / (f_sky * np.diff(estimator.edges**2)))
 
 
 def galaxy_band_edges(f_sky: float) -> Array:

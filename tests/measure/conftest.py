@@ -30,6 +30,7 @@ class Sky:
     beam_rad: float
     cl_cmb: np.ndarray  # of b
     noise_per_pixel: float
+    velocity_ell: float = 0  # the scale over which halos move together, if they do
 
     def cl_bb(self, ell):
         return (
@@ -53,11 +54,18 @@ class Sky:
             mask[hp.query_disc(self.nside, centre, 2.5 * hp.nside2resol(self.nside))] = 0
         return mask
 
+    def coherent_velocities(self, theta, phi, scale_ell, rng):
+        field = gaussian_map(np.exp(-((np.arange(4 * scale_ell) / scale_ell) ** 2)), self.nside // 4, rng)
+        return hp.get_interp_val(field, theta, phi) * SIGMA_V_KM_S / field.std()
+
     def draw(self, rng):
-        """The full-sky catalogue, and the map of b with the CMB and noise that varies threefold."""
+        """The full-sky catalogue, and the map of b with the CMB and noise that varies fivefold."""
         centres = rng.standard_normal((self.halos, 3))
         centres /= np.linalg.norm(centres, axis=1, keepdims=True)
-        velocity = SIGMA_V_KM_S * rng.standard_normal(self.halos)
+        if self.velocity_ell:
+            velocity = self.coherent_velocities(*hp.vec2ang(centres), self.velocity_ell, rng)
+        else:
+            velocity = SIGMA_V_KM_S * rng.standard_normal(self.halos)
         b_map = gaussian_map(self.cl_cmb * self.beam(np.arange(len(self.cl_cmb))) ** 2, self.nside, rng)
         weight = self.optical_depth_sr * velocity / C_KM_S / PARTICLES / hp.nside2pixarea(self.nside)
         for _ in range(PARTICLES):

@@ -150,12 +150,16 @@ def test_bad_input(tmp_path, saved, small, capsys, changes, message):
 )
 def test_at_full_size(tmp_path, sky_class):
     noise_per_pixel = 10 / 2.7255e6 / hp.nside2resol(2048, arcmin=True)
+    gas_rad, beam_rad = 0.6 * ARCMIN, 1.5 * ARCMIN / 2.35482
     sky = sky_class(
-        2048, 2_000_000, 2e-10, 0.6 * ARCMIN, 1.5 * ARCMIN / 2.35482, cmb_spectrum(6000), noise_per_pixel
+        2048, 2_000_000, 2e-10, gas_rad, beam_rad, cmb_spectrum(6000), noise_per_pixel, velocity_ell=60
     )
-    assert run(tmp_path, save(tmp_path, sky, 4, holes=10000)[0]) == 0
+    settings, columns, _, mask = save(tmp_path, sky, 4, holes=10000)
+    assert run(tmp_path, settings) == 0
     measurement = load_measurement(tmp_path / "out/m.yaml")
-    truth = measurement.binning.windows @ sky.cl_bb(measurement.binning.ell)
+    inside = mask[hp.ang2pix(2048, columns["ra_deg"], columns["dec_deg"], lonlat=True)]
+    variance_drawn = np.average((columns["v_r_km_s"] / 300) ** 2, weights=inside**2)
+    truth = variance_drawn * measurement.binning.windows @ sky.cl_bb(measurement.binning.ell)
     weights = np.linalg.solve(measurement.covariance, truth)
     amplitude, error = weights @ measurement.data / (weights @ truth), (weights @ truth) ** -0.5
     ratio = measurement.galaxies.clustering.cl[-40:].mean() / sky.cl_gg

@@ -77,23 +77,28 @@ def test_against_namaster(sky, tmp_path):
 
 @pytest.fixture(scope="module")
 def realisations(sky):
-    """The truth; bandpowers and covariances with true and with shuffled velocities; galaxy spectra."""
+    """The truth; bandpowers and covariances with true, shuffled and unrelated velocities; galaxy spectra."""
     rng = np.random.default_rng(2)
     mask, ell = sky.mask(rng), np.arange(260)
     footprint = spectra.footprint_of(mask, ell[-1])
     coupling = coupling_matrix(footprint.cl, EDGES[-1] - 1)
-    estimator = band_estimator(coupling, EDGES, sky.beam(ell) * pixel_window(sky.nside, ell[-1]))
+    transfer = sky.beam(ell) * pixel_window(sky.nside, ell[-1]) * (1 - spectra.large_scale_filter(ell, EDGES))
+    estimator = band_estimator(coupling, EDGES, transfer)
     galaxy_estimator = band_estimator(coupling, np.r_[1, 30, EDGES], np.ones(len(ell)))
-    true, shuffled, cl_gg = [], [], []
+    true, shuffled, coherent, cl_gg = [], [], [], []
     for _ in range(100):
         catalogue, b_map = sky.draw(rng)
         catalogue = spectra.masked_catalogue(catalogue, mask)
-        b_alm = spectra.masked_map_alm(b_map, mask, EDGES[-1] - 1)
-        true.append(spectra.ksz_bandpowers(catalogue, b_alm, estimator))
+        b_alm = spectra.masked_map_alm(b_map, mask, EDGES)
+        true.append(spectra.ksz_bandpowers(catalogue, b_alm, estimator, footprint.f_sky))
         null = replace(catalogue, v_r_km_s=rng.permutation(catalogue.v_r_km_s))
-        shuffled.append(spectra.ksz_bandpowers(null, b_alm, estimator))
+        shuffled.append(spectra.ksz_bandpowers(null, b_alm, estimator, footprint.f_sky))
+        null = replace(
+            catalogue, v_r_km_s=sky.coherent_velocities(catalogue.theta_rad, catalogue.phi_rad, 6, rng)
+        )
+        coherent.append(spectra.ksz_bandpowers(null, b_alm, estimator, footprint.f_sky))
         cl_gg.append(spectra.galaxy_bandpowers(catalogue, footprint, galaxy_estimator)[1:])
-    return estimator.windows @ sky.cl_bb(ell), true, shuffled, np.array(cl_gg)
+    return estimator.windows @ sky.cl_bb(ell), true, shuffled, np.array(cl_gg), coherent
 
 
 def whitened(results, expected):
@@ -101,7 +106,7 @@ def whitened(results, expected):
 
 
 def test_the_input_spectrum_comes_back_with_the_right_chi2(realisations):
-    truth, results, _, _ = realisations
+    truth, results, *_ = realisations
     residuals = whitened(results, truth)
     ratio = np.mean([data for data, _ in results], axis=0) / truth
     signal_to_noise = np.sqrt(truth @ np.linalg.solve(results[0][1], truth))
@@ -119,6 +124,14 @@ def test_shuffled_velocities_give_zero(realisations):
     print(f"shuffled: chi2 of zero per band {np.mean(residuals**2):.3f}, mean {residuals.mean():.3f} sigma")
     assert np.mean(residuals**2) == pytest.approx(1, abs=0.15)
     assert abs(residuals.mean()) < 0.11
+
+
+def test_edges_and_holes_add_no_hidden_noise_when_velocities_are_coherent(realisations):
+    """Without the removal of the map's large scales, the first band has a chi2 of 1.7."""
+    chi2 = np.mean(whitened(realisations[4], 0) ** 2, axis=0)
+    print(f"coherent, unrelated to the map: chi2 of zero per band {chi2.mean():.3f}")
+    assert chi2.mean() == pytest.approx(1, abs=0.15)
+    assert chi2[0] < 1.4
 
 
 def test_the_galaxy_spectrum_has_shot_noise_and_no_pixel_window(realisations, sky):

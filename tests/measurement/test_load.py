@@ -1,5 +1,6 @@
 """Every key of the measurement file gives the right value."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -153,3 +154,12 @@ def test_real_stacks(shared):
     data = np.loadtxt(folder / "z2_profile.txt")[:, 1]
     np.testing.assert_array_equal(measurement.data, data)
     np.testing.assert_allclose(measurement.covariance, np.loadtxt(folder / "z2_cov.txt"))
+
+
+def test_the_walk_in_the_docs(root, tmp_path):
+    blocks = re.findall(r"```\w+\n(.*?)```", (root / "docs" / "measurement.md").read_text("utf-8"), re.DOTALL)
+    for name, text in zip(["profile.csv", "correlation.txt", "m.yaml"], blocks, strict=False):
+        (tmp_path / name).write_text(text)
+    measurement = load_measurement(tmp_path / "m.yaml")
+    assert measurement.data[0] == pytest.approx(2.1e-8 * 3437.747**2)
+    assert measurement.covariance[0, 1] == pytest.approx(0.6 * 3e-9 * 1.3e-8 * 3437.747**4)
