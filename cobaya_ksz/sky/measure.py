@@ -69,13 +69,18 @@ def measure(
         f"{len(sky.z):,} galaxies at z = {z:.3f}, rms velocity {rms_km_s:.0f} km/s, f_sky "
         f"{footprint.f_sky:.3f}"
     )
+    if np.ptp(sky.catalogue.weights) == 0:
+        report("All galaxies have equal weights. To use others, name their column `weight`.")
     if (narrowest := 2 / np.sqrt(footprint.f_sky)) > np.diff(edges).min():
         raise settings.error(
             "bands", f"makes bands narrower than this mask resolves ({narrowest:.0f}). Use fewer."
         )
+    divisor = 1.0
     if "velocity_correlation" in settings:
-        scale = rms_km_s / float(compute_cosmology().sigma_v_km_s(z))
-        calibration = Gaussian(round(scale * calibration.mean, 4), round(scale * calibration.sigma, 4))
+        # Dividing the factor out leaves all bins of a survey with the same one, which a joint fit can share.
+        divisor = calibration.mean * rms_km_s / float(compute_cosmology().sigma_v_km_s(z))
+        calibration = Gaussian(1.0, round(calibration.sigma / calibration.mean, 6))
+        report(f"Dividing the signal by r sigma_rec / sigma_v = {divisor:.4f}")
 
     report("Coupling matrix")
     coupling = coupling_matrix(footprint.cl, lmax, threads=threads)
@@ -96,8 +101,8 @@ def measure(
     return Measurement(
         path=output,
         binning=Bands(np.arange(len(transfer), dtype=float), estimator.windows),
-        data=bandpowers,
-        covariance=covariance,
+        data=bandpowers / divisor,
+        covariance=covariance / divisor**2,
         velocity_factor=calibration,
         galaxies=Galaxies(*redshift_distribution(sky.z, signal_weights), spectrum),
         exact_velocities=exact,

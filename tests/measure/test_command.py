@@ -9,7 +9,7 @@ import yaml
 from astropy.table import Table
 
 from cobaya_ksz.cli import main
-from cobaya_ksz.measurement import load_measurement
+from cobaya_ksz.measurement import Gaussian, load_measurement
 from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.sky import measure, measure_spectra
 from cobaya_ksz.sky.forecast_noise import cmb_spectrum
@@ -106,11 +106,12 @@ def test_other_conventions_give_the_same_spectrum(tmp_path, saved, small):
     }
     assert run(tmp_path, changed, "--force") == 0
     other = load_measurement(tmp_path / "out/m.yaml")
-    np.testing.assert_allclose(other.data, 0.5 * plain.data, rtol=5e-3)
-    np.testing.assert_allclose(np.diag(other.covariance), 0.25 * np.diag(plain.covariance), rtol=5e-3)
-    expected = 0.8 * 150 / compute_cosmology().sigma_v_km_s(0.6)
-    assert other.velocity_factor.mean == pytest.approx(expected, rel=0.04)
-    assert other.velocity_factor.sigma == pytest.approx(other.velocity_factor.mean / 10, rel=0.01)
+    inside = mask[hp.ang2pix(64, columns["ra_deg"], columns["dec_deg"], lonlat=True)]
+    rms_km_s = np.sqrt(np.cov(columns["v_r_km_s"], aweights=inside**2))
+    scale = compute_cosmology().sigma_v_km_s(0.6) / (0.8 * rms_km_s)
+    np.testing.assert_allclose(other.data, scale * plain.data, rtol=5e-3)
+    np.testing.assert_allclose(np.diag(other.covariance), scale**2 * np.diag(plain.covariance), rtol=0.01)
+    assert other.velocity_factor == Gaussian(1, 0.1)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Each fault gives one InputError that names the file and the cause."""
 
+import numpy as np
 import pytest
 
 from cobaya_ksz.errors import InputError
@@ -130,3 +131,21 @@ def test_too_many_rows(write, rows):
     text = "ell cl sigma\n" + "".join(f"{1000 + row / 100} 1 1\n" for row in range(rows))
     with pytest.raises(InputError, match=f"limit of {rows - 1:,}"):
         load_measurement(write("bandpowers", tables={"bands.txt": text}))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (np.flipud, "misses its band"),
+        (np.transpose, "has the shape"),
+        (lambda w: 1000 * w, r"sums to 1e\+03"),
+    ],
+)
+def test_bad_windows(write, tmp_path, change, message):
+    np.savez(
+        tmp_path / "w.npz",
+        ell=np.arange(1000, 4000),
+        windows=change(np.repeat(np.eye(3), 1000, axis=1) / 1000),
+    )
+    with pytest.raises(InputError, match=f"w.npz.*{message}"):
+        load_measurement(write("bandpowers", {"windows": "w.npz"}))
