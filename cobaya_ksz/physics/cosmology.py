@@ -18,7 +18,10 @@ _K_H_PER_MPC = np.geomspace(1e-4, 1e3, 1200)
 
 @dataclass(frozen=True)
 class CosmologyParameters:
-    """A flat cosmology with one massive neutrino, which `Omega_m` includes. The defaults are FLAMINGO's."""
+    """A flat cosmology, by default FLAMINGO's. `Omega_m` includes the neutrinos.
+
+    As in FLAMINGO, one neutrino has the minimal mass, and three share any sum above 0.1 eV.
+    """
 
     h: float = 0.681
     Omega_m: float = 0.306
@@ -35,6 +38,7 @@ class CosmologyParameters:
             "ombh2": self.Omega_b * self.h**2,
             "omch2": (self.Omega_m - self.Omega_b) * self.h**2 - self.mnu_eV / 93.14,
             "mnu": self.mnu_eV,
+            "num_massive_neutrinos": 3 if self.mnu_eV > 0.1 else 1,
             "As": self.A_s,
             "ns": self.n_s,
             "w": self.w,
