@@ -79,6 +79,7 @@ class GaussianPrior:
     shared: Array  # (term, unknown, term, unknown)
     own: OwnCovariance
     given_hod: HODKnowledge
+    residual_trend: Array  # a residual r becomes r + tanh(R's first coefficient) r @ residual_trend
     shape: Array  # (shape_terms, MODEL_ELL): ln C_bb minus its continued cubic
     shape_covariance: Array  # (MODEL_ELL, MODEL_ELL): what that regression misses
 

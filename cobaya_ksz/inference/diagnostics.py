@@ -48,14 +48,14 @@ def fit_quality(
     )
 
 
-def agreement(data: MeasurementSet, data_model: DataModel, peak: Peak) -> float:
+def agreement(slices: list[slice], data_model: DataModel, peak: Peak) -> float:
     """The p-value of the samples' amplitudes under one feedback, however strong that is."""
-    slices, model = data_slices(data), data_model.model(peak.x)
+    model = data_model.model(peak.x)
     covariance = data_model.cholesky @ data_model.cholesky.T
     compress = block_diag(*(np.linalg.solve(covariance[rows, rows], model[rows]) for rows in slices))
     compress /= (compress @ model)[:, None]
     slopes = compress @ data_model.cholesky @ data_model.jacobian(peak.x)
-    values = np.concatenate([measurement.data for measurement in data.measurements])
+    values = data_model.cholesky @ data_model.data
     amplitudes = compress @ (values - model) + slopes @ peak.x  # from the prior's centre, to first order
     # The prior's widest direction moves all samples together. What is orthogonal to it tests agreement.
     contrasts = np.linalg.eigh(slopes @ slopes.T)[1][:, :-1].T
@@ -78,7 +78,7 @@ def range_notes(model: Model, R_k1: Array, z: float) -> list[str]:
     runs = simulated_R(model, np.ones(1), z)[:, 0]
     position = (R_k1.mean() - runs.min()) / np.ptp(runs)
     share, notes = beyond_simulations(model, R_k1, z), []
-    if share > 0.1 or position < 1 / 3:
+    if share > 0.16 or position < 0.4:
         end, run = ("strong", runs.argmin()) if position < 0.5 else ("weak", runs.argmax())
         notes.append(
             f"The result lies at the {end} end of the simulated feedback, and {share:.0%} of the posterior lies beyond "
@@ -106,6 +106,6 @@ def fit_notes(data: MeasurementSet, data_model: DataModel, peak: Peak) -> list[s
             f"The data pull the model {distance:.1f} sigma from the centre of its prior, beyond the simulations. "
             "Do not trust R before checking `velocity_factor`, the units and the galaxies."
         )
-    if len(data.measurements) > 1 and (p_value := agreement(data, data_model, peak)) < POOR:
+    if len(data.measurements) > 1 and (p_value := agreement(data_slices(data), data_model, peak)) < POOR:
         notes.append(f"The samples disagree about the feedback (p = {p_value:.2g}). Fit them one by one.")
     return notes

@@ -96,7 +96,9 @@ class Posterior:
                 }
                 for measurement, galaxies, rows in bins
             ]
-            summary["agreement_p_value"] = diagnostics.agreement(*fit)
+            summary["agreement_p_value"] = diagnostics.agreement(
+                diagnostics.data_slices(analysis.data), *fit[1:]
+            )
         return summary
 
     def _fiducial_R_k1(self) -> Array:

@@ -100,7 +100,8 @@ class GaussianSignal:
         estimates = self.model.network(state).reshape(*leading, len(self.centre), -1)
         mean = estimates.sum(axis=-2) / len(self.centre)
         pull = _PULL_LIMIT * np.tanh((self.pull_centre + x @ self.pull) / _PULL_LIMIT)
-        return mean + pull + residual @ self.residual
+        estimate, scatter = mean + pull, residual @ self.residual
+        return estimate + scatter + np.tanh(estimate[..., :1]) * (scatter @ self.model.prior.residual_trend)
 
     def _state(self, x: Array) -> Array:
         return (x @ self.loading + self.centre.ravel()).reshape(-1, 9)

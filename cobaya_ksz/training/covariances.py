@@ -49,6 +49,15 @@ def own_covariance(unknowns: Array, terms: Array, shared: Array) -> OwnCovarianc
     return OwnCovariance(own, ln_size)
 
 
+def residual_trend(residual: Array, estimate: Array) -> Array:
+    """`GaussianPrior.residual_trend`. Weak feedback leaves R less sure at high k, and strong feedback at low k."""
+    factor = np.linalg.cholesky(residual.T @ residual / len(residual) + 1e-12 * np.eye(residual.shape[1])).T
+    unit, strength = residual @ np.linalg.inv(factor), np.tanh(estimate[:, 0])
+    strength = strength - strength.mean()
+    values, vectors = np.linalg.eigh((strength * unit.T) @ unit / (strength @ strength) / 2)
+    return np.linalg.solve(factor, (vectors * values.clip(-0.4, 0.4)) @ vectors.T @ factor)
+
+
 def unseen_feedback_covariance(terms: Array, target: Array, weights: Array, groups: list[list[int]]) -> Array:
     """How much the error on a feedback model grows when no sample of the fit contains it.
 

@@ -16,7 +16,12 @@ from cobaya_ksz.emulator.prior import (
 )
 from cobaya_ksz.emulator.response import CosmologyResponse
 from cobaya_ksz.emulator.suppression import SuppressionBasis
-from cobaya_ksz.training.covariances import own_covariance, shared_covariance, unseen_feedback_covariance
+from cobaya_ksz.training.covariances import (
+    own_covariance,
+    residual_trend,
+    shared_covariance,
+    unseen_feedback_covariance,
+)
 from cobaya_ksz.training.mixing import feedback_groups
 from cobaya_ksz.training.preprocessing import COMPONENTS, Examples, common_fields, whitening
 from cobaya_ksz.training.recipe import Recipe
@@ -94,5 +99,14 @@ def fit_default(examples: Examples, recipe: Recipe, response: CosmologyResponse)
 
     departure = ln_spectra(training_set) - examples.a_bb @ continued_basis(MODEL_ELL)
     shape = np.linalg.lstsq(terms, departure, rcond=1e-6)[0]
-    prior = GaussianPrior(mean, scatter, shared, own, given_hod, shape, np.cov((departure - terms @ shape).T))
+    prior = GaussianPrior(
+        mean=mean,
+        scatter=scatter,
+        shared=shared,
+        own=own,
+        given_hod=given_hod,
+        residual_trend=residual_trend(residual, target - residual),
+        shape=shape,
+        shape_covariance=np.cov((departure - terms @ shape).T),
+    )
     return DefaultModel(**common, network=network, basis=basis, prior=prior, response=response)

@@ -73,12 +73,16 @@ def common_fields(examples: Examples, recipe: Recipe) -> dict[str, Any]:
     """The fields of a `Model` that do not depend on the method. The runs are those that it has seen."""
     training_set = examples.training_set
     seen = np.flatnonzero(np.any(training_set.samples.weights != 0, axis=0))
+    # Mixtures of lightcones repeat their HODs, which would make the set look denser than it is.
+    _, distinct = np.unique(
+        np.column_stack([training_set.samples.z, training_set.samples.hod]), axis=0, return_index=True
+    )
     return {
         "name": recipe.name,
         "source": training_set.source,
         "record": {"recipe": recipe.as_mapping(), "seed": recipe.seed, "provenance": training_set.provenance},
         "cosmology": compute_cosmology(),
-        "domain": galaxy_domain(examples.galaxies),
+        "domain": galaxy_domain(examples.galaxies[np.sort(distinct)]),
         "run_names": tuple(training_set.runs[index].name for index in seen),
         "run_z": training_set.R_z,
         "run_k_h_per_Mpc": training_set.R_k_h_per_Mpc,
