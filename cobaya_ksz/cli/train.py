@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cobaya_ksz.cli.output import add_force, claim
+from cobaya_ksz.cli.output import add_force, claim, file_prefix
 from cobaya_ksz.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
         "--output",
+        type=file_prefix,
         metavar="PREFIX",
         help="writes PREFIX.npz (the model), PREFIX_set.npz and PREFIX_test.png (default: output/NAME)",
     )
@@ -48,17 +49,16 @@ def _needs(recipe: "Recipe", work_dir: Path) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from importlib.util import find_spec
-
     from cobaya_ksz.emulator.model_file import save_model
     from cobaya_ksz.plots.validation import plot_errors
     from cobaya_ksz.training.accuracy import K_H_PER_MPC
     from cobaya_ksz.training.pipeline import train
     from cobaya_ksz.training.recipe_file import load_recipe
+    from cobaya_ksz.training.tensorflow_fit import require_libraries
     from cobaya_ksz.training.training_set import load_training_set, save_training_set
 
     recipe = load_recipe(arguments.recipe)
-    prefix = (arguments.output or f"output/{recipe.name}").removesuffix(".npz")
+    prefix = str(arguments.output or f"output/{recipe.name}").removesuffix(".npz")
     model_path, set_path, figure = (Path(prefix + end) for end in (".npz", "_set.npz", "_test.png"))
     work_dir = Path(f"{prefix}_shells")
     if recipe.source["kind"] == "halo_model" and (arguments.scheduler or arguments.workers):
@@ -66,9 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.dry_run:
         print(_needs(recipe, work_dir))
         return
-    for module in ("sklearn", "tensorflow"):  # found out now, not after the set is built
-        if find_spec(module) is None:
-            raise ModuleNotFoundError(name=module)
+    require_libraries()
     claim([model_path, figure] + [set_path] * (not arguments.training_set), force=arguments.force)
     if arguments.training_set:
         training_set = load_training_set(arguments.training_set)

@@ -32,3 +32,19 @@ def plot_error_panels(k_h_per_Mpc: Array, groups: list[dict[str, Array]], path: 
 def plot_errors(k_h_per_Mpc: Array, errors: dict[str, Array], path: Path, *, title: str) -> None:
     """The paper's Figs. 5 and 7."""
     plot_error_panels(k_h_per_Mpc, [errors], path, title=title)
+
+
+def plot_coverage(ranks: dict[str, Array], path: Path, *, title: str) -> None:
+    """How often central intervals hold the truth. Ranks have the shape (mock, 2): R at 1 and 5 h/Mpc."""
+    figure, axes = panels(2)
+    levels = np.linspace(0, 1, 51)
+    for column, (panel, k) in enumerate(zip(axes, (1, 5), strict=True)):
+        panel.plot(levels, levels, color="grey", ls=":")
+        for (label, values), colour in zip(ranks.items(), COLOURS, strict=False):
+            widths = np.sort(2 * np.abs(values[~np.isnan(values[:, column]), column] - 0.5))
+            panel.plot(
+                levels, np.searchsorted(widths, levels) / max(len(widths), 1), color=colour, label=label
+            )
+        panel.set(xlabel="stated probability", ylabel="share of mocks inside", title=f"R({k} $h$/Mpc)")
+    axes[0].legend(fontsize=8)
+    save(figure, path, title)

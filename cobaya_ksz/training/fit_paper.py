@@ -7,7 +7,7 @@ from scipy.signal import savgol_filter
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.emulator.model import PaperModel
-from cobaya_ksz.emulator.network import Affine
+from cobaya_ksz.emulator.network import Affine, Network
 from cobaya_ksz.emulator.prior import BoxPrior
 from cobaya_ksz.emulator.suppression import SuppressionBasis, resample_R
 from cobaya_ksz.physics.cosmology import CosmologyParameters
@@ -47,12 +47,12 @@ def discriminant_components(features: Array, target: Array) -> Affine:
     return Affine(mean, pipeline.transform(mean + np.eye(len(mean))))
 
 
-def fit_paper(examples: Examples, recipe: Recipe) -> PaperModel:
+def fit_paper_network(
+    features: Array, examples: Examples, recipe: Recipe
+) -> tuple[BoxPrior, Network, SuppressionBasis]:
     from sklearn.decomposition import PCA
 
-    examples = examples[examples.fitted]
     target = smoothed_target(examples.training_set)
-    features = np.concatenate([examples.a_bb, examples.galaxies], axis=1)
     to_inputs = discriminant_components(features, target)
     inputs = to_inputs(features)
     pca = PCA(COMPONENTS, svd_solver="full").fit(target)
@@ -76,5 +76,12 @@ def fit_paper(examples: Examples, recipe: Recipe) -> PaperModel:
     basis = SuppressionBasis(
         np.zeros(1), K_PER_MPC / CosmologyParameters().h, pca.mean_[None], components[:, None]
     )
-    prior = BoxPrior(to_inputs, inputs.min(axis=0), inputs.max(axis=0))
+    return BoxPrior(to_inputs, inputs.min(axis=0), inputs.max(axis=0)), network, basis
+
+
+def fit_paper(examples: Examples, recipe: Recipe) -> PaperModel:
+    examples = examples[examples.fitted]
+    prior, network, basis = fit_paper_network(
+        np.column_stack([examples.a_bb, examples.galaxies]), examples, recipe
+    )
     return PaperModel(**common_fields(examples, recipe), network=network, basis=basis, prior=prior)

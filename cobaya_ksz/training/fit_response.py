@@ -39,16 +39,18 @@ def cosmology_with(sigma8: float, **parameters: float) -> Cosmology:
     return replace(cosmology, linear_power_Mpc3=cosmology.linear_power_Mpc3 * (sigma8 / found) ** 2)
 
 
-def _twins(recipe: Recipe, cosmologies: tuple[Cosmology, ...], rng: np.random.Generator) -> list[Samples]:
+def twin_samples(
+    recipe: Recipe, cosmologies: tuple[Cosmology, ...], shells: int, hods: int, rng: np.random.Generator
+) -> list[Samples]:
     """The same feedback, settings, HODs and scatter in each cosmology."""
-    shells = [
-        (draw_mixture(recipe.runs, rng), HaloSettings.draw(rng), z, recipe.draw_hods(_HODS, rng))
-        for z in draw_redshifts(recipe, _SHELLS, rng)
+    draws = [
+        (draw_mixture(recipe.runs, rng), HaloSettings.draw(rng), z, recipe.draw_hods(hods, rng))
+        for z in draw_redshifts(recipe, shells, rng)
     ]
     seed, twins = rng.integers(2**32), []
     for cosmology in cosmologies:
         parts = [
-            shell_samples(recipe.runs, weights, halo, cosmology, z, hods) for weights, halo, z, hods in shells
+            shell_samples(recipe.runs, weights, halo, cosmology, z, hod) for weights, halo, z, hod in draws
         ]
         twins.append(add_scatter(Samples.concatenate(parts), np.random.default_rng(seed)))
     return twins
@@ -72,7 +74,7 @@ def fit_response(recipe: Recipe) -> CosmologyResponse:
     pairs, offsets, prefactors = [], [], []
     for row in tqdm(design, desc="cosmologies", disable=None):
         cosmology = cosmology_with(**dict(zip(RANGES, row, strict=True)))
-        pairs.append(_twins(recipe, (fiducial, cosmology), rng))
+        pairs.append(twin_samples(recipe, (fiducial, cosmology), _SHELLS, _HODS, rng))
         offsets.append(cosmology_offsets(cosmology, fiducial, pairs[-1][0].z))
         prefactors.append(ln_prefactor_ratio(cosmology, fiducial, pairs[-1][0].z))
     here, there = (Samples.concatenate(list(side)) for side in zip(*pairs, strict=True))

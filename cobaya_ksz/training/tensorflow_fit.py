@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,13 @@ from cobaya_ksz.emulator.network import Network
 from cobaya_ksz.training.recipe import NetworkRecipe
 
 Loss = Callable[[Any, Any], Any]
+
+
+def require_libraries() -> None:
+    """Fail now, and not after a training set has been built."""
+    for module in ("sklearn", "tensorflow"):
+        if find_spec(module) is None:
+            raise ModuleNotFoundError(name=module)
 
 
 def _keras() -> Any:
