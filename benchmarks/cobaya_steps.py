@@ -4,18 +4,22 @@ The DES row needs Cobaya's packages folder: `cobaya-install des_y1.shear`, or se
 """
 
 import logging
-import time
+from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
+from time import process_time
+from timeit import timeit
 
 import numpy as np
 from cobaya import Likelihood, Theory, get_model
 from cobaya.component import ComponentNotInstalledError
 from cobaya.model import Model
+from cobaya.sampler import get_sampler
 from cobaya.yaml import yaml_load_file
 
 ROOT = Path(__file__).parents[1]
 THEORY, LIKELIHOOD = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
-ROUNDS = 15
+ROUNDS = 41
 
 
 def shipped(name: str) -> dict:
@@ -47,42 +51,45 @@ def empty_twin(model: Model) -> Model:
     )
 
 
-def step_seconds(runs: list[tuple[Model, str]], steps: int) -> np.ndarray:
-    """For each model, a step in its parameters with that prefix. They take turns; the best round counts."""
+def mcmc_step(model: Model) -> Callable[[], object]:
+    """Propose, evaluate and accept or reject, after a warm-up in which the proposal is learnt."""
+    options = {"max_samples": 2000, "Rminus1_stop": 0, "seed": 0}
+    sampler = get_sampler({"mcmc": options}, model)
+    sampler.run()
+    return sampler.get_new_sample
+
+
+def posterior_step(model: Model, prefix: str) -> Callable[[], object]:
+    """The posterior at new values of the parameters with this prefix."""
     rng = np.random.default_rng(0)
-    starts = [model.prior.reference(random_state=rng) for model, _ in runs]
-    times = np.empty((ROUNDS, len(runs)))
-    for turn, i in np.ndindex(times.shape):
-        model, prefix = runs[i]
-        moves = [name.startswith(prefix) for name in model.parameterization.sampled_params()]
-        points = starts[i] + 1e-3 * rng.normal(size=(steps, len(moves))) * moves
-        begin = time.process_time()
-        for point in points:
-            model.logposterior(point)
-        times[turn, i] = (time.process_time() - begin) / steps
-    return times.min(axis=0)
+    start = model.prior.reference(random_state=rng)
+    moves = [name.startswith(prefix) for name in model.parameterization.sampled_params()]
+    points = cycle(start + 1e-3 * rng.normal(size=(100, len(moves))) * moves)
+    return lambda: model.logposterior(next(points))
+
+
+def print_row(work: str, peer: str, target: float, steps: list[Callable[[], object]], repeats: int) -> None:
+    """Our step and the peer's take turns, and the round with the median ratio counts."""
+    rounds = [[timeit(step, timer=process_time, number=repeats) for step in steps] for _ in range(ROUNDS)]
+    ours, theirs = 1e3 * np.array(sorted(rounds, key=lambda pair: pair[0] / pair[1])[ROUNDS // 2]) / repeats
+    print(
+        f"| {work} | {ours:.3g} ms | {peer}: {theirs:.3g} ms | {ours / theirs:.2f} times | at most {target} |"
+    )
 
 
 def main() -> None:
     alone = get_model(shipped("ksz_alone"))
-    ours, peer = 1e6 * step_seconds([(alone, "ksz_"), (empty_twin(alone), "ksz_")], steps=1000)
-    print(
-        f"| a Cobaya step, kSZ alone | {ours:.0f} µs | an empty theory and likelihood: {peer:.0f} µs "
-        f"| {ours / peer:.2f} times | at most 2 times |"
-    )
+    steps = [mcmc_step(alone), mcmc_step(empty_twin(alone))]
+    print_row("a Cobaya MCMC step, kSZ alone", "an empty theory and likelihood", 2, steps, repeats=500)
 
     joint, shear = shipped("ksz_des_y1_shear"), shipped("ksz_des_y1_shear")
     del shear["theory"][THEORY], shear["likelihood"][LIKELIHOOD]
     try:
-        runs = [(get_model(joint), "ksz_"), (get_model(shear), "DES_")]
+        steps = [posterior_step(get_model(joint), "ksz_"), posterior_step(get_model(shear), "DES_")]
     except ComponentNotInstalledError:
-        print("| a kSZ step with `des_y1.shear` | skipped: no DES data | | | at most 1.5 times |")
+        print("| a kSZ step with `des_y1.shear` | skipped: no DES data | | | at most 1.5 |")
         return
-    ours, peer = 1e3 * step_seconds(runs, steps=8)
-    print(
-        f"| a kSZ step with `des_y1.shear` | {ours:.1f} ms | its own nuisance step, without us: {peer:.1f} ms "
-        f"| {ours / peer:.2f} times | at most 1.5 times |"
-    )
+    print_row("a kSZ step with `des_y1.shear`", "its nuisance step, without us", 1.5, steps, repeats=3)
 
 
 if __name__ == "__main__":

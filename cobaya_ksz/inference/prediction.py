@@ -1,6 +1,8 @@
 """The likelihood and R in one cosmology: the part of a sampler's step that must be fast."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +10,7 @@ from numpy.typing import ArrayLike
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.emulator.suppression import SuppressionBasis, keep_positive
 from cobaya_ksz.inference.data_model import DataModel
+from cobaya_ksz.inference.fast_step import FastStep
 from cobaya_ksz.inference.peak import Peak
 from cobaya_ksz.inference.signal import BoxSignal
 
@@ -38,19 +41,35 @@ class Prediction:
         return self.basis.R(coefficients, k_h_per_Mpc, z, scale=self.baryon_scale)
 
     def evaluate(self, theta: ArrayLike) -> "Point":
-        x, data_model = (theta - self.loc) / self.scale, self.data_model
-        chi2, coefficients = float(data_model.chi2(x[: data_model.size])), self.coefficients(x)
+        theta = np.asarray(theta, dtype=float)
+        if self._fast_step:
+            chi2, values = self._fast_step(theta)
+            loglike = -chi2 / 2
+        else:
+            x = (theta - self.loc) / self.scale
+            chi2 = float(self.data_model.chi2(x[: self.data_model.size]))
+            values = self._readout[0] + self.coefficients(x) @ self._readout[1:]
+            loglike = -chi2 / 2 + float(self.data_model.signal.log_prior(x[:4]))  # the walls of the box
+        R_k1, R_k5 = values[-2:].tolist()
+        if R_k1 < 0.5 or R_k5 < 0.5:
+            R_k1, R_k5 = keep_positive(values[-2:]).tolist()
         # With the evidence divided out, cosmology changes R but the kSZ data cannot move cosmology.
-        loglike = -chi2 / 2 - self.ln_evidence_ratio
-        if isinstance(data_model.signal, BoxSignal):
-            loglike += float(data_model.signal.log_prior(x[:4]))
-        deficit = self.derived_grid[0] + coefficients @ self.derived_grid[1:]
-        R_k1, R_k5 = keep_positive(1 - self.baryon_scale * deficit).tolist()
-        return Point(chi2, loglike, R_k1, R_k5, coefficients, self)
+        return Point(chi2, loglike - self.ln_evidence_ratio, R_k1, R_k5, values[:-2], self)
+
+    @cached_property
+    def _readout(self) -> Array:
+        """From [1, coefficients] to [coefficients, R_k1, R_k5]."""
+        rows = np.eye(len(self.derived_grid))
+        return np.hstack([rows[:, 1:], rows[:, :1] - self.baryon_scale * self.derived_grid])
+
+    @cached_property
+    def _fast_step(self) -> FastStep | None:
+        if isinstance(self.data_model.signal, BoxSignal):
+            return None
+        return FastStep(self.data_model, self.loc, self.scale, self.error_growth, self._readout)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Point:
+class Point(NamedTuple):
     """One point of a chain. `R_k1` and `R_k5` are R at 1 and 5 h/Mpc, at the galaxies' mean redshift."""
 
     chi2: float

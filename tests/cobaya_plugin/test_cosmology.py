@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from cobaya import get_model
-from cobaya_ksz.inference.analysis import Analysis
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_t
 
+from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology
 
 THEORY = "cobaya_ksz.KSZSuppression"

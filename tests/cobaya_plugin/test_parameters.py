@@ -7,9 +7,9 @@ import pytest
 from cobaya import get_model, run
 from cobaya.log import LoggedError
 from cobaya.theories.camb import CAMB
-from cobaya_ksz.inference.analysis import Analysis
 
 from cobaya_ksz import KSZSuppression
+from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.measurement import load_measurement
 from cobaya_ksz.measurement.write import write_measurement
 
