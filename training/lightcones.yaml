@@ -15,7 +15,7 @@ hod_ranges:             # wider than the paper's Table 1, to hold published DESI
   log_sigma: [-2.0, 0.0]
   alpha: [0.4, 1.5]
   kappa: [0.001, 3.0]
-  f_ic: [0.1, 1.0]
+  f_ic: [0.05, 1.0]
 hods_per_shell: 200
 worlds: 4000            # mixtures of runs
 cosmologies: 48

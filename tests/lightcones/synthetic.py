@@ -168,14 +168,12 @@ def _directions(count, rng):
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _append(file, name, values, cgs=1.0, scale_factor=1.0):
+def _append(file, name, values, cgs=1.0):
     if name not in file:
         shape = values.shape[1:]
         file.create_dataset(name, (0, *shape), values.dtype, maxshape=(None, *shape), chunks=(2**14, *shape))
         file[name].attrs["Conversion factor to CGS (not including cosmological corrections)"] = [cgs]
-        file[name].attrs["Conversion factor to physical CGS (including cosmological corrections)"] = [
-            cgs * scale_factor
-        ]
+        file[name].attrs["Conversion factor to physical CGS (including cosmological corrections)"] = [cgs]
     start = len(file[name])
     file[name].resize(start + len(values), axis=0)
     file[name][start:] = values
@@ -184,14 +182,17 @@ def _append(file, name, values, cgs=1.0, scale_factor=1.0):
 
 def _append_halos(lightcones, catalogues, edge, rows):
     """The catalogue holds them in the opposite order, so that only SOAPIndex can join the two."""
+    labels = np.abs(rows["position"][:, 0] * 1e4).astype(np.int64)
     for folder in lightcones, catalogues:
         folder.mkdir(parents=True, exist_ok=True)
     with h5py.File(catalogues / f"halo_properties_{77 - edge:04}.hdf5", "a") as file:
         for name, key in ("SO/200_mean/TotalMass", "mass"), ("ExclusiveSphere/50kpc/StellarMass", "stars"):
             _append(file, name, (rows[key][::-1] / 1e10).astype(np.float32), 1e10 * MSUN_G)
+        _append(file, "InputHalos/HaloCatalogueIndex", labels[::-1])
         start = _append(file, "BoundSubhalo/CentreOfMassVelocity", rows["velocity"][::-1], 1e5)
     with h5py.File(lightcones / f"lightcone_halos_{77 - edge:04}.hdf5", "a") as file:
-        _append(file, "Lightcone/HaloCentre", rows["position"], MPC_CM, 1 / (1 + 0.05 * edge))
+        _append(file, "Lightcone/HaloCentre", rows["position"], MPC_CM)
+        _append(file, "InputHalos/HaloCatalogueIndex", labels)
         _append(file, "Lightcone/Redshift", rows["z"])
         _append(file, "InputHalos/IsCentral", (rows["mass"] > 0).astype(np.int64))
         _append(file, "InputHalos/SOAPIndex", start + np.arange(len(rows["z"]))[::-1])
@@ -203,7 +204,9 @@ def _write_map(path, values, radii):
     with h5py.File(path, "w") as file:
         file.create_group("Shell").attrs.update(extent | {"nr_files_per_shell": [1]})
         file.create_dataset("DopplerB", data=values).attrs.update(
-            extent | {"nside": [hp.npix2nside(len(values))], "pixel_ordering_scheme": np.bytes_("ring")}
+            extent
+            | {"nside": [hp.npix2nside(len(values))], "pixel_ordering_scheme": np.bytes_("ring")}
+            | {"Correction factor": [1.0]}
         )
 
 

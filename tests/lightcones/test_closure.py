@@ -51,7 +51,7 @@ def results(universe, store):
         found[way, nside] = (
             task,
             result,
-            wings.complete_spectra(task, universe.cosmology, *task.spectra(result)),
+            wings.complete_spectra(task, universe.cosmology, *task.spectra(result))[:2],
         )
     return found
 

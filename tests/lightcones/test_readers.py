@@ -9,6 +9,7 @@ from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.training.lightcones import readers, response
 from cobaya_ksz.training.lightcones.layout import Layout, ShellFiles
 from cobaya_ksz.training.lightcones.plan import make_plan
+from cobaya_ksz.training.lightcones.source import build_training_set
 from cobaya_ksz.training.lightcones.store import LocalStore
 
 MAP, HALOS, SOAP = "lightcone1.shell_7.0.hdf5", "lightcone_halos_0070.hdf5", "halo_properties_0070.hdf5"
@@ -24,7 +25,7 @@ def test_real_files_follow_our_numbering_and_units(samples):
     """Shell 7 starts at the redshift of snapshot 70, whose halos reach half a shell to either side."""
     distance = compute_cosmology().distance_Mpc
     np.testing.assert_allclose(readers.read_radii_Mpc(samples, MAP), distance([0.35, 0.4]), rtol=1e-5)
-    centres = readers.read_dataset(samples, HALOS, readers.CENTRE, readers.COMOVING_MPC)
+    centres = readers.read_dataset(samples, HALOS, readers.CENTRE)
     redshift = readers.read_dataset(samples, HALOS, "Lightcone/Redshift")
     np.testing.assert_allclose(np.linalg.norm(centres, axis=1), distance(redshift), rtol=1e-3)
     assert Layout(samples).shell_files("L1_m9", 7, 16).lightcones[0].endswith(HALOS)
@@ -45,8 +46,6 @@ def test_real_files_agree_with_lightcone_io(samples, tmp_path):
     # The samples lack three datasets. Stand-ins let the whole join run on the real positions and indices.
     for name in HALOS, SOAP, MAP:
         shutil.copyfile(samples.root / name, tmp_path / name)
-    with h5py.File(tmp_path / HALOS, "a") as file:
-        file[readers.IS_CENTRAL] = np.ones(len(file[readers.CENTRE]), int)
     with h5py.File(tmp_path / SOAP, "a") as file:
         file[readers.HALO_MASS] = file[readers.STELLAR_MASS] = file["SO/200_crit/TotalMass"]
         file[readers.VELOCITY] = file["InputHalos/HaloCentre"]
@@ -68,10 +67,13 @@ def test_real_files_agree_with_lightcone_io(samples, tmp_path):
     [
         (lambda store: readers.read_map(store, MAP, 16), f"{MAP} lacks `DopplerB`"),
         (lambda store: readers.read_map(store, MAP, 32, "TotalMass"), "no ring map of nside 32"),
-        (lambda store: readers.read_dataset(store, SOAP, readers.HALO_MASS), "lacks `SO/200_mean/TotalMass`"),
+        (
+            lambda store: readers.read_dataset(store, SOAP, readers.VELOCITY),
+            "lacks `BoundSubhalo/CentreOfMassV",
+        ),
         (
             lambda store: readers.read_objects(store, ShellFiles(MAP, (HALOS,), (SOAP,)), **CUTS),
-            f"{HALOS} lacks `InputHalos/IsCentral`",
+            f"{SOAP} lacks `SO/200_mean/TotalMass`",
         ),
     ],
 )
@@ -117,7 +119,8 @@ def test_velocities_follow_their_attributes_and_a_wrong_unit_is_refused(damaged)
     ("swap", "message"),
     [
         (lambda files: files.doppler_b, "but L1_m9/shell_2 spans"),
-        (lambda files: files.lightcones[1], "points outside"),
+        (lambda files: files.lightcones[1], "does not point to its halos"),
+        (lambda files: files.catalogues[1], "does not point to its halos"),  # long enough, but not the same
     ],
 )
 def test_a_file_of_another_shell_is_refused(damaged, swap, message):
@@ -125,6 +128,19 @@ def test_a_file_of_another_shell_is_refused(damaged, swap, message):
     shutil.copyfile(root / swap(plan.shells[1].files), root / swap(plan.shells[0].files))
     with pytest.raises(InputError, match=message):
         plan.shells[0].compute(plan.store, 1)
+
+
+def test_a_raw_map_is_warned_of(release, make_recipe, reference, tmp_path, caplog):
+    assert all(check["map_is_marked_corrected"] for check in reference[0].provenance["shells"])
+    root = shutil.copytree(release, tmp_path / "copy")
+    recipe = make_recipe(tmp_path, {"path": "copy"}, z_range=[0.1, 0.1])
+    plan = make_plan(recipe, tmp_path / "shells")
+    with h5py.File(root / plan.shells[0].files.doppler_b, "a") as file:
+        del file["DopplerB"].attrs["Correction factor"]
+    for task in plan.unfinished:
+        plan.checkpoints.save(task.name, task.compute(plan.store, 1))
+    build_training_set(recipe, tmp_path / "shells")
+    assert "1 maps, such as that of L1_m9/shell_2, do not say" in caplog.text
 
 
 def test_nan_in_a_map_is_refused(damaged):

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 
+import h5py
 import numpy as np
 import pytest
 
@@ -108,6 +109,18 @@ def test_truncated_files_cost_only_their_own_shell(client, release, make_recipe,
     before = stamps(folder)
     assert_same(build_training_set(recipe, folder, scheduler=client.scheduler.address), reference)
     assert len(before.items() & stamps(folder).items()) == 4
+
+
+def test_a_general_fault_stops_the_job_before_any_large_read(client, service, make_recipe, tmp_path):
+    service.root = shutil.copytree(service.root, tmp_path / "copy")
+    for path in service.root.rglob("halo_properties_*.hdf5"):
+        with h5py.File(path, "a") as file:
+            file["SO/200_mean/TotalMass"].attrs.clear()
+    recipe = make_recipe(tmp_path, {"server": service.url})
+    assert "Missing or unreadable: 6." in dry_run(recipe, tmp_path / "shells")
+    with pytest.raises(InputError, match="`SO/200_mean/TotalMass` lacks the attribute `Conversion factor"):
+        build_training_set(recipe, tmp_path / "shells", scheduler=client.scheduler.address)
+    assert not service.slices
 
 
 @pytest.mark.parametrize("change", [{"lmax": 369}, {"spectra": "direct"}, {"log_stellar_mass_Msun": 11.2}])

@@ -34,7 +34,7 @@ def test_streamed_equals_local_though_every_request_fails_once(release, service,
     assert store.contents(power) == local.contents(power)
     np.testing.assert_array_equal(*(readers.read_map(each, files.doppler_b, 256) for each in (store, local)))
     np.testing.assert_equal(*(vars(readers.read_objects(each, files, **CUTS)[0]) for each in (store, local)))
-    assert {name for _, name in service.slices} == {
+    assert {name for _, name in service.slices} - {f"/{readers.FINDER_INDEX}"} == {
         f"/{name}" for name in (readers.DOPPLER_B, *readers.LIGHTCONE_DATASETS, *readers.CATALOGUE_DATASETS)
     }
 

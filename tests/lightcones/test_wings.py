@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from cobaya_ksz.training.lightcones import wings
 from cobaya_ksz.training.lightcones.options import Options
 from cobaya_ksz.training.lightcones.shell import ShellTask
 
-HODS = np.array([[12.4, 14.2, 0.3, 0.8, 1.0, 1.0], [13.3, 13.6, 0.1, 1.0, 0.5, 0.9]])
+HODS = np.array([[12.4, 14.2, 0.2, 0.8, 1.0, 1.0], [13.3, 13.6, 0.1, 1.0, 0.5, 0.9]])
 
 
 @pytest.mark.parametrize("distance_over_depth", [3, 15, 37])
@@ -40,10 +42,19 @@ def test_measured_bands_set_the_middle_and_the_halo_model_the_wings(task):
     measured = [spectrum @ mixing.T * departure(ell) for spectrum in halo_model(task, fine, fine)]
     join = wings.lowest_measured_ell_bb(task.radii_Mpc)
     measured[0][:, ell < join] = -1  # the faces' linear Doppler signal must not get in
-    cl_bb, cl_gg = wings.complete_spectra(task, compute_cosmology(), *measured)
+    cl_bb, cl_gg, amplitude = wings.complete_spectra(task, compute_cosmology(), *measured)
+    assert amplitude == pytest.approx(departure((join + 6000) / 2), rel=0.005)
     model_bb, model_gg = halo_model(task, wings.ELL_BB, wings.ELL_GG)
     np.testing.assert_allclose(cl_bb, model_bb * departure(wings.ELL_BB.clip(join, 6000)), rtol=0.006)
     np.testing.assert_allclose(cl_gg, model_gg * departure(wings.ELL_GG.clip(54)), rtol=0.006)
+
+
+def test_the_wings_leave_out_the_halos_that_are_not_read(task):
+    """A broad HOD puts most of its galaxies in them, which would dilute C_bb."""
+    broad = replace(task, hods=np.array([[12.2, 14.0, 1.0, 1.0, 1.0, 1.0]]))
+    uncut = replace(broad, options=Options(log_min_halo_mass_Msun_h=10))
+    cut_bb, uncut_bb = (wings.model_spectra(each, compute_cosmology())[0] for each in (broad, uncut))
+    assert np.all((cut_bb > 1.5 * uncut_bb)[0, (wings.MODEL_ELL > 2000) & (wings.MODEL_ELL < 6000)])
 
 
 def test_a_map_of_the_wrong_sign_is_refused(task):

@@ -15,9 +15,8 @@ from cobaya_ksz.errors import InputError
 from cobaya_ksz.training.lightcones.checkpoints import Checkpoints
 from cobaya_ksz.training.lightcones.options import Options
 from cobaya_ksz.training.lightcones.plan import Task, open_store
-from cobaya_ksz.training.lightcones.streaming import ServiceError
 
-_MOST_SERVICE_FAILURES = 3  # in a row: each has already waited minutes
+_MOST_FAILURES_IN_A_ROW = 4  # then the fault is general, and the rest would download in vain
 logger = logging.getLogger(__name__)
 
 
@@ -45,38 +44,39 @@ def local_cluster(workers: int) -> Iterator[Client]:
 
 def connect(scheduler: str) -> Client:
     try:
-        return Client(scheduler)
+        client = Client(scheduler)
     except (OSError, ValueError) as error:
         raise InputError(
             f"No dask scheduler answers at {scheduler} ({error}). Start one, or leave out --scheduler."
         ) from None
+    if not client.nthreads():
+        logger.warning("The scheduler at %s has no workers yet. Waiting for some.", scheduler)
+    return client
 
 
 def run_tasks(
     client: Client, tasks: Sequence[Task], options: Options, done: Checkpoints, *, threads: int
 ) -> None:
-    """Save each result as it arrives. A task that fails does not stop the others."""
+    """Save each result as it arrives. One task that fails does not stop the others."""
     names = {
         client.submit(_compute, task, options, threads, pure=False, priority=-order): task.name
         for order, task in enumerate(tasks)
     }
-    failures, outages = [], 0
+    failures, streak = [], 0
     for future in tqdm(as_completed(names), total=len(names), desc="lightcones", unit="task", disable=None):
         name = names.pop(future)
         try:
             result = future.result()
-        except KilledWorker:
-            result = InputError(
-                f"{name} killed several workers, perhaps for lack of memory. Use fewer workers."
-            )
+        except (KilledWorker, MemoryError):
+            result = InputError(f"{name} ran out of memory, or killed several workers. Use fewer workers.")
+        future.release()
         if isinstance(result, InputError):
             failures.append(str(result))
-            logger.warning("%s failed. The other tasks go on.", name)
+            logger.warning("%s failed: %s", name, result)
         else:
             done.save(name, result)
-        future.release()
-        outages = outages + 1 if isinstance(result, ServiceError) else 0
-        if outages == _MOST_SERVICE_FAILURES:
+        streak = streak + 1 if isinstance(result, InputError) else 0
+        if streak == _MOST_FAILURES_IN_A_ROW:
             client.cancel(list(names))
             break
     if failures:

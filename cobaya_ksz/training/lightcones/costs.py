@@ -10,6 +10,7 @@ from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.physics.flamingo import runs
 from cobaya_ksz.physics.halos import MASS_MSUN_H, halos_at
 from cobaya_ksz.training.lightcones.plan import Plan, inputs
+from cobaya_ksz.training.lightcones.readers import inspect
 from cobaya_ksz.training.lightcones.shell import ShellTask
 from cobaya_ksz.training.lightcones.streaming import ServiceError
 from cobaya_ksz.training.lightcones.tabulated import NODE_STEP_DEX
@@ -57,7 +58,7 @@ def describe_costs(plan: Plan, workers: int) -> str:
         needed = 0 if names else size
         for name in names:
             try:
-                needed += plan.store.describe(path, name).nbytes
+                needed += inspect(plan.store, path, name)[0].nbytes
             except ServiceError:
                 raise
             except InputError as error:

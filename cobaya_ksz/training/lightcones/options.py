@@ -14,7 +14,7 @@ _WHOLE_NUMBERS = {
     "nside": (64, 8192),
     "lmax": (200, ELL_MAX),
     "max_requests": (1, 4),  # the service asks for no more
-    "retries": (0, 20),
+    "retries": (0, 1000),
     "threads": (1, 1024),
 }
 _NUMBERS = {"log_min_halo_mass_Msun_h": (10, 13), "log_stellar_mass_Msun": (10, 12), "timeout_s": (0.1, 3600)}
@@ -32,7 +32,7 @@ class Options:
     log_min_halo_mass_Msun_h: float = 11.5  # lighter halos may lack the black hole that traces them
     log_stellar_mass_Msun: float = 11.3
     max_requests: int = 2
-    retries: int = 8
+    retries: int = 20  # half an hour, which outlasts a restart of the service
     timeout_s: float = 300.0
     threads: int | None = None
 

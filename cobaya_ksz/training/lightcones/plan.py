@@ -11,14 +11,16 @@ from tqdm import tqdm
 
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.physics.cosmology import compute_cosmology
+from cobaya_ksz.sky.harmonics import BAND_WIDTH
 from cobaya_ksz.training.lightcones.checkpoints import Checkpoints
 from cobaya_ksz.training.lightcones.layout import Layout
-from cobaya_ksz.training.lightcones.options import Options, read_options
+from cobaya_ksz.training.lightcones.options import ELL_MIN, Options, read_options
 from cobaya_ksz.training.lightcones.readers import CATALOGUE_DATASETS, DOPPLER_B, LIGHTCONE_DATASETS
-from cobaya_ksz.training.lightcones.response import R_Z, ResponseTask
+from cobaya_ksz.training.lightcones.response import R_K_H_PER_MPC, R_Z, ResponseTask
 from cobaya_ksz.training.lightcones.shell import ShellTask, shell_number
 from cobaya_ksz.training.lightcones.store import LocalStore, Store
 from cobaya_ksz.training.lightcones.streaming import StreamedStore, server_url
+from cobaya_ksz.training.lightcones.tabulated import NODE_STEP_DEX
 from cobaya_ksz.training.lightcones.wings import lowest_measured_ell_bb
 from cobaya_ksz.training.recipe import Recipe
 
@@ -92,6 +94,7 @@ def _settings(recipe: Recipe, options: Options) -> dict[str, Any]:
     """All that a checkpoint depends on. A table by mass serves any HODs; populated shells serve their own."""
     names = ("spectra", "nside", "lmax", "log_min_halo_mass_Msun_h", "log_stellar_mass_Msun")
     settings = {"the data's place": options.origin} | {name: getattr(options, name) for name in names}
+    settings["this version's binning"] = [ELL_MIN, BAND_WIDTH, NODE_STEP_DEX, len(R_Z), len(R_K_H_PER_MPC)]
     if options.spectra == "direct":
         ranges = repr(sorted((name, *map(float, ends)) for name, ends in recipe.hod_ranges.items()))
         digest = hashlib.sha256(ranges.encode()).hexdigest()[:12]

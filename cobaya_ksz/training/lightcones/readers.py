@@ -1,6 +1,7 @@
 """A shell's map and halos from the release's HDF5 files, read in pieces and kept in single precision."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,16 +11,16 @@ from cobaya_ksz.errors import InputError
 from cobaya_ksz.physics.constants import MPC_M
 from cobaya_ksz.training.lightcones.galaxies import Objects
 from cobaya_ksz.training.lightcones.layout import ShellFiles
-from cobaya_ksz.training.lightcones.store import Item, Store
+from cobaya_ksz.training.lightcones.store import Item, MissingDataset, Store
 
 DOPPLER_B = "DopplerB"
 CENTRE = "Lightcone/HaloCentre"
-IS_CENTRAL = "InputHalos/IsCentral"
 SOAP_INDEX = "InputHalos/SOAPIndex"
-HALO_MASS = "SO/200_mean/TotalMass"
-VELOCITY = "BoundSubhalo/CentreOfMassVelocity"  # satellites have no SO properties
+FINDER_INDEX = "InputHalos/HaloCatalogueIndex"
+HALO_MASS = "SO/200_mean/TotalMass"  # zero for satellites, so a cut on it leaves only centrals
+VELOCITY = "BoundSubhalo/CentreOfMassVelocity"
 STELLAR_MASS = "ExclusiveSphere/50kpc/StellarMass"
-LIGHTCONE_DATASETS = (CENTRE, IS_CENTRAL, SOAP_INDEX)
+LIGHTCONE_DATASETS = (CENTRE, SOAP_INDEX)
 CATALOGUE_DATASETS = (HALO_MASS, VELOCITY, STELLAR_MASS)
 ROWS_PER_READ = 2**22  # at most 100 MB, so a dropped connection costs little
 
@@ -38,6 +39,7 @@ class Unit:
 COMOVING_MPC = Unit(_COMOVING, 100 * MPC_M)
 MSUN = Unit(_PHYSICAL, 1.98841e33)
 KM_S = Unit(_PHYSICAL, 1e5)  # peculiar, whichever power of the scale factor is stored
+UNITS = {CENTRE: COMOVING_MPC, HALO_MASS: MSUN, VELOCITY: KM_S, STELLAR_MASS: MSUN}
 
 
 def _attribute(store: Store, path: str, name: str, item: Item, key: str) -> Array:
@@ -48,10 +50,15 @@ def _attribute(store: Store, path: str, name: str, item: Item, key: str) -> Arra
     return np.ravel(item.attrs[key])[0]
 
 
-def pieces(store: Store, path: str, name: str, unit: Unit | None = None) -> Iterator[Array]:
+def inspect(store: Store, path: str, name: str) -> tuple[Item, float]:
+    """A dataset's description, and the factor that takes it to its unit in `UNITS`."""
+    item, unit = store.describe(path, name), UNITS.get(name)
+    return item, 1 if unit is None else float(_attribute(store, path, name, item, unit.attribute)) / unit.cgs
+
+
+def pieces(store: Store, path: str, name: str) -> Iterator[Array]:
     """A dataset, `ROWS_PER_READ` rows at a time."""
-    item = store.describe(path, name)
-    factor = 1 if unit is None else float(_attribute(store, path, name, item, unit.attribute)) / unit.cgs
+    item, factor = inspect(store, path, name)
     for start in range(0, item.shape[0], ROWS_PER_READ):
         values = store.rows(path, name, start, min(start + ROWS_PER_READ, item.shape[0])) * factor
         if not np.isfinite(values).all():
@@ -59,9 +66,9 @@ def pieces(store: Store, path: str, name: str, unit: Unit | None = None) -> Iter
         yield values
 
 
-def read_dataset(store: Store, path: str, name: str, unit: Unit | None = None) -> Array:
+def read_dataset(store: Store, path: str, name: str) -> Array:
     values = np.empty(store.describe(path, name).shape, np.float32)
-    for index, piece in enumerate(pieces(store, path, name, unit)):
+    for index, piece in enumerate(pieces(store, path, name)):
         values[index * ROWS_PER_READ :][: len(piece)] = piece
     return values
 
@@ -89,29 +96,22 @@ def read_objects(
     store: Store, files: ShellFiles, *, min_halo_mass_Msun: float, min_stellar_mass_Msun: float, h: float
 ) -> tuple[Objects, Objects]:
     """In the map's shell: central halos above one mass, and all galaxies above the other."""
+    check_halo_files(store, files)
     inner, outer = read_radii_Mpc(store, files.doppler_b)
-    halos, galaxies = [], []
+    halos: list[Objects] = []
+    galaxies: list[Objects] = []
     for lightcone, catalogue in zip(files.lightcones, files.catalogues, strict=True):
-        _check_lengths(store, lightcone, LIGHTCONE_DATASETS)
-        _check_lengths(store, catalogue, CATALOGUE_DATASETS)
-        mass = read_dataset(store, catalogue, HALO_MASS, MSUN)
-        velocity = read_dataset(store, catalogue, VELOCITY, KM_S)
-        is_bright = read_dataset(store, catalogue, STELLAR_MASS, MSUN) >= min_stellar_mass_Msun
+        mass = read_dataset(store, catalogue, HALO_MASS)
+        velocity = read_dataset(store, catalogue, VELOCITY)
+        is_bright = read_dataset(store, catalogue, STELLAR_MASS) >= min_stellar_mass_Msun
         found = 0
-        for centre, is_central, index in zip(
-            pieces(store, lightcone, CENTRE, COMOVING_MPC),
-            pieces(store, lightcone, IS_CENTRAL),
-            pieces(store, lightcone, SOAP_INDEX),
-            strict=True,
-        ):
+        columns = (pieces(store, lightcone, name) for name in LIGHTCONE_DATASETS)
+        for centre, index in zip(*columns, strict=True):
             if index.min() < 0 or index.max() >= len(mass):
-                raise InputError(
-                    f"{store.where(lightcone)}: `{SOAP_INDEX}` points outside {catalogue}. "
-                    "Use both files of the same run and snapshot."
-                )
+                raise _mismatch(store, lightcone, catalogue)
             squared = np.einsum("ij,ij->i", centre, centre)
             inside = (inner**2 <= squared) & (squared < outer**2)
-            is_host = (is_central == 1) & (mass[index] >= min_halo_mass_Msun)
+            is_host = mass[index] >= min_halo_mass_Msun
             for parts, chosen in ((halos, inside & is_host), (galaxies, inside & is_bright[index])):
                 rows = index[chosen]
                 parts.append(Objects.from_vectors(centre[chosen], velocity[rows], mass[rows] * h))
@@ -124,8 +124,34 @@ def read_objects(
     return Objects.concatenate(halos), Objects.concatenate(galaxies)
 
 
-def _check_lengths(store: Store, path: str, names: tuple[str, ...]) -> None:
-    if len({store.describe(path, name).shape[0] for name in names}) > 1:
-        raise InputError(
-            f"{store.where(path)}: {', '.join(names)} differ in length. Download the file again."
-        )
+def check_halo_files(store: Store, files: ShellFiles) -> None:
+    """All that can be told before the large reads."""
+    for lightcone, catalogue in zip(files.lightcones, files.catalogues, strict=True):
+        halos = _common_length(store, lightcone, LIGHTCONE_DATASETS)
+        properties = _common_length(store, catalogue, CATALOGUE_DATASETS)
+        with suppress(MissingDataset):  # a copy cut down to the needed datasets cannot be checked
+            for path in lightcone, catalogue:
+                store.describe(path, FINDER_INDEX)
+            for row in (0, halos // 2, halos - 1) if halos else ():
+                index, label = (
+                    store.rows(lightcone, name, row, row + 1)[0] for name in (SOAP_INDEX, FINDER_INDEX)
+                )
+                if (
+                    not 0 <= index < properties
+                    or store.rows(catalogue, FINDER_INDEX, index, index + 1)[0] != label
+                ):
+                    raise _mismatch(store, lightcone, catalogue)
+
+
+def _common_length(store: Store, path: str, names: tuple[str, ...]) -> int:
+    lengths = {inspect(store, path, name)[0].shape[0] for name in names}
+    if len(lengths) > 1:
+        raise InputError(f"{store.where(path)}: {', '.join(names)} differ in length. Download it again.")
+    return lengths.pop()
+
+
+def _mismatch(store: Store, lightcone: str, catalogue: str) -> InputError:
+    return InputError(
+        f"{store.where(lightcone)}: `{SOAP_INDEX}` does not point to its halos in {catalogue}. "
+        "Use both files of the same run and snapshot."
+    )

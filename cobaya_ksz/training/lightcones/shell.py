@@ -12,10 +12,11 @@ from cobaya_ksz.training.lightcones.direct import deconvolved_alm, map_spectra, 
 from cobaya_ksz.training.lightcones.galaxies import Objects, SatelliteProfile, populate
 from cobaya_ksz.training.lightcones.layout import ShellFiles
 from cobaya_ksz.training.lightcones.options import Options
-from cobaya_ksz.training.lightcones.readers import VELOCITY, read_map, read_objects, read_radii_Mpc
+from cobaya_ksz.training.lightcones.readers import DOPPLER_B, VELOCITY, read_map, read_objects, read_radii_Mpc
 from cobaya_ksz.training.lightcones.store import Store
 from cobaya_ksz.training.lightcones.tabulated import MassTable, hod_spectra, tabulate
 
+_CORRECTION_MARK = "Correction factor"  # left by the tool that took a spurious factor a out of the maps
 _FEWEST_GALAXIES = 100
 _RADIUS_TOLERANCE = 0.005
 _VELOCITY_RATIOS = (0.7, 1.3)  # of the halos' rms to the linear one
@@ -55,11 +56,16 @@ class ShellTask:
     def compute(self, store: Store, threads: int) -> dict[str, Array]:
         options, bands = self.options, self.options.bands
         self._check_radii(store)
-        b_alm = deconvolved_alm(
-            read_map(store, self.files.doppler_b, options.nside), bands.lmax, threads=threads
-        )
+        map_attributes = store.describe(self.files.doppler_b, DOPPLER_B).attrs
         halos, bright = self.read_objects(store)
-        result = {"sigma_v_km_s": self._sigma_v_km_s(halos, store), "halos": np.array(len(halos))}
+        result = {
+            "sigma_v_km_s": self._sigma_v_km_s(halos, store),
+            "halos": np.array(len(halos)),
+            "is_corrected": np.array(_CORRECTION_MARK in map_attributes),
+        }
+        ring_map = read_map(store, self.files.doppler_b, options.nside)
+        b_alm = deconvolved_alm(ring_map, bands.lmax, threads=threads)
+        del ring_map
         if options.spectra == "tabulated":
             stellar = point_spectra(bright.catalogue(), b_alm, bands, threads=threads)
             return (

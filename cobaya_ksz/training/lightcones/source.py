@@ -1,5 +1,8 @@
 """The lightcone source of training sets."""
 
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,19 @@ from cobaya_ksz.training.lightcones.shell import ShellTask
 from cobaya_ksz.training.lightcones.wings import ELL_BB, ELL_GG, LOWEST_K_BB_PER_MPC, complete_spectra
 from cobaya_ksz.training.recipe import Recipe
 from cobaya_ksz.training.training_set import Samples, TrainingSet
+
+_SUSPECT_FACTOR = 1.5
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ShellCheck:
+    """How a shell compares with what is expected of it."""
+
+    shell: str
+    cl_bb_over_halo_model: float
+    sigma_v_over_linear: float
+    map_is_marked_corrected: bool
 
 
 def build_training_set(
@@ -36,10 +52,11 @@ def build_training_set(
     if plan.unfinished:
         _finish(plan, scheduler, workers)
     shells = tqdm(plan.shells, desc="applying HODs", unit="shell", disable=None)
-    samples = Samples.concatenate([_samples(recipe, plan, task) for task in shells])
+    samples, checks = zip(*(_samples(recipe, plan, task) for task in shells), strict=True)
+    _warn(checks)
     return TrainingSet(
         source="lightcones",
-        provenance=_provenance(plan),
+        provenance=_provenance(plan, checks),
         runs=recipe.runs,
         setting_names=(),
         ell_bb=ELL_BB,
@@ -47,7 +64,7 @@ def build_training_set(
         R_z=R_Z,
         R_k_h_per_Mpc=R_K_H_PER_MPC,
         run_R=np.array([plan.checkpoints.load(task.name)["R"] for task in plan.responses]),
-        samples=samples,
+        samples=Samples.concatenate(list(samples)),
     )
 
 
@@ -64,12 +81,14 @@ def _finish(plan: Plan, scheduler: str | None, workers: int | None) -> None:
         cluster.run_tasks(client, plan.unfinished, plan.options, plan.checkpoints, threads=threads)
 
 
-def _samples(recipe: Recipe, plan: Plan, task: ShellTask) -> Samples:
+def _samples(recipe: Recipe, plan: Plan, task: ShellTask) -> tuple[Samples, ShellCheck]:
     index = recipe.run_names.index(task.run)
     cosmology = compute_cosmology(recipe.runs[index].cosmology)
-    cl_bb, cl_gg = complete_spectra(task, cosmology, *task.spectra(plan.checkpoints.load(task.name)))
+    result = plan.checkpoints.load(task.name)
+    cl_bb, cl_gg, amplitude = complete_spectra(task, cosmology, *task.spectra(result))
+    velocity = float(result["sigma_v_km_s"]) / task.linear_sigma_v_km_s
     count = len(cl_bb)
-    return Samples(
+    samples = Samples(
         z=np.full(count, task.z),
         cl_bb=cl_bb,
         cl_gg=cl_gg,
@@ -80,15 +99,37 @@ def _samples(recipe: Recipe, plan: Plan, task: ShellTask) -> Samples:
         cosmology=np.full(count, index),
         sigma_v_km_s=np.full(count, task.linear_sigma_v_km_s),
     )
+    return samples, ShellCheck(
+        task.name, round(amplitude, 3), round(velocity, 3), bool(result["is_corrected"])
+    )
 
 
-def _provenance(plan: Plan) -> dict[str, Any]:
+def _warn(checks: Sequence[ShellCheck]) -> None:
+    if unmarked := [check.shell for check in checks if not check.map_is_marked_corrected]:
+        logger.warning(
+            "%d maps, such as that of %s, do not say that the release's correction by 1 + z was applied. "
+            "If they are raw simulation output, C_bb is too low by that factor.",
+            len(unmarked),
+            unmarked[0],
+        )
+    worst = max(checks, key=lambda check: abs(np.log(check.cl_bb_over_halo_model)))
+    if not 1 / _SUSPECT_FACTOR < worst.cl_bb_over_halo_model < _SUSPECT_FACTOR:
+        logger.warning(
+            "C_bb of %s is %.2f times the halo model's. Read `shells` in the provenance before using the model.",
+            worst.shell,
+            worst.cl_bb_over_halo_model,
+        )
+
+
+def _provenance(plan: Plan, checks: Sequence[ShellCheck]) -> dict[str, Any]:
     return plan.checkpoints.settings | {
         "wings": (
             f"C_bb is measured from k = {LOWEST_K_BB_PER_MPC}/Mpc, and C_gg from ell = 50, to ell = "
             f"{plan.options.lmax}. Outside, each follows the halo model of the same run and HOD, "
             "matched at the join. That model also gives the correction for the shell's two faces."
         ),
+        "hods": "Only halos above log_min_halo_mass_Msun_h are populated.",
+        "shells": [asdict(check) for check in checks],
         "R": "Each run's own matter power spectrum over that of its gravity-only twin, smoothed.",
         "credit": (
             "FLAMINGO, by the Virgo Consortium, run on DiRAC at Durham: Schaye et al. 2023, "

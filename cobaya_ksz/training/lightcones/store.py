@@ -44,10 +44,10 @@ class Store(Protocol):
     def contents(self, path: str) -> bytes: ...
 
 
-def lacking(where: str, name: str) -> InputError:
-    return InputError(
-        f"{where} lacks `{name}`. Use the whole file, from a run with gas in the public release."
-    )
+class MissingDataset(InputError):
+    @staticmethod
+    def of(where: str, name: str) -> "MissingDataset":
+        return MissingDataset(f"{where} lacks `{name}`. Use the release's whole file, from a run with gas.")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class LocalStore:
     def describe(self, path: str, name: str) -> Item:
         with self._reading(path) as found, h5py.File(found, "r") as file:
             if name not in file:
-                raise lacking(self.where(path), name)
+                raise MissingDataset.of(self.where(path), name)
             return Item.of(file[name])
 
     def rows(self, path: str, name: str, start: int, stop: int) -> Array:

@@ -10,7 +10,7 @@ import hdfstream
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.training.lightcones.store import Item, lacking
+from cobaya_ksz.training.lightcones.store import Item, MissingDataset
 
 FIRST_WAIT_S = 1.0
 LONGEST_WAIT_S = 120.0
@@ -78,7 +78,7 @@ class StreamedStore:
             return Item.of(file[name]) if name in file else None
 
         if (item := self._persist(path, ask)) is None:
-            raise lacking(self.where(path), name)
+            raise MissingDataset.of(self.where(path), name)
         return item
 
     def rows(self, path: str, name: str, start: int, stop: int) -> Array:

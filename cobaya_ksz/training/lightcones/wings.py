@@ -8,8 +8,12 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.physics import spectra
 from cobaya_ksz.physics.cosmology import Cosmology
-from cobaya_ksz.physics.spectra import shell_spectra
+from cobaya_ksz.physics.gas import halo_cross_spectra, mixed_fractions
+from cobaya_ksz.physics.halos import MASS_MSUN_H, halos_at
+from cobaya_ksz.physics.hod import occupation
+from cobaya_ksz.physics.settings import HaloSettings
 from cobaya_ksz.sky.harmonics import BAND_WIDTH
 from cobaya_ksz.training.lightcones.options import ELL_MAX, ELL_MIN
 from cobaya_ksz.training.lightcones.shell import ShellTask
@@ -21,7 +25,7 @@ ELL_GG = np.geomspace(ELL_MIN, ELL_MAX, 97)
 LOWEST_K_BB_PER_MPC = 0.2
 SMOOTHING_LN_ELL = 0.1
 
-_MODEL_ELL = np.geomspace(ELL_MIN, 20000, 241)
+MODEL_ELL = np.geomspace(ELL_MIN, 20000, 241)
 
 
 def lowest_measured_ell_bb(radii_Mpc: tuple[float, float]) -> float:
@@ -58,24 +62,38 @@ def smoothing(ell: Array, band_ell: Array) -> Array:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
+def model_spectra(task: ShellTask, cosmology: Cosmology) -> tuple[Array, Array]:
+    """C_bb and C_gg of the halo model on `MODEL_ELL`, without the halos that are too light to be read."""
+    halos, settings = halos_at(cosmology, task.z), HaloSettings()
+    is_read = np.log10(MASS_MSUN_H) >= task.options.log_min_halo_mass_Msun_h
+    galaxies = spectra.populate(halos, *(mean * is_read for mean in occupation(task.hods, MASS_MSUN_H)))
+    profiles = spectra.galaxy_profiles(halos, settings)
+    gas = halo_cross_spectra(halos, mixed_fractions({task.run: 1.0}, task.z), settings)
+    return (
+        spectra.ksz_spectrum(galaxies, profiles, gas, MODEL_ELL),
+        spectra.galaxy_spectrum(galaxies, profiles, settings, MODEL_ELL),
+    )
+
+
 def complete_spectra(
     task: ShellTask, cosmology: Cosmology, cl_bb: Array, cl_gg: Array
-) -> tuple[Array, Array]:
-    """Bands of the HODs and the stellar-mass cut, as spectra on `ELL_BB` and `ELL_GG`."""
-    models = shell_spectra(cosmology, task.z, task.hods, ell_bb=_MODEL_ELL, ell_gg=_MODEL_ELL, run=task.run)
+) -> tuple[Array, Array, float]:
+    """Bands of the HODs and the stellar-mass cut, as spectra on `ELL_BB` and `ELL_GG`.
+
+    The last result is the median of C_bb over the halo model's.
+    """
+    model_bb, model_gg = model_spectra(task, cosmology)
     band_ell = task.options.bands.centres
     used = band_ell >= lowest_measured_ell_bb(task.radii_Mpc)
-    return (
-        _complete(task, "C_bb", cl_bb[:, used], band_ell[used], models[0], ELL_BB),
-        _complete(task, "C_gg", cl_gg, band_ell, models[1], ELL_GG),
-    )
+    cl_bb, amplitude = _complete(task, "C_bb", cl_bb[:, used], band_ell[used], model_bb, ELL_BB)
+    return cl_bb, _complete(task, "C_gg", cl_gg, band_ell, model_gg, ELL_GG)[0], amplitude
 
 
 def _complete(
     task: ShellTask, name: str, measured: Array, band_ell: Array, model: Array, ell: Array
-) -> Array:
+) -> tuple[Array, float]:
     inner, outer = task.radii_Mpc
-    in_shell = model @ shell_mixing(band_ell, _MODEL_ELL, (inner + outer) / 2 / (outer - inner)).T
+    in_shell = model @ shell_mixing(band_ell, MODEL_ELL, (inner + outer) / 2 / (outer - inner)).T
     smooth = smoothing(ell, band_ell)
     # The stellar-mass cut has no HOD. It borrows the one whose spectrum has the most similar shape.
     trial = (measured[-1] / in_shell) @ smooth.T
@@ -88,5 +106,5 @@ def _complete(
             f"{task.name}: {name} of {sample} is not positive at ell = {max(ell[column], band_ell[0]):.0f}. "
             "Check that the map and the halos are of one run, or choose galaxies that are less rare."
         )
-    ln_model = [np.interp(np.log(ell), np.log(_MODEL_ELL), spectrum) for spectrum in np.log(model[rows])]
-    return ratio * np.exp(ln_model)
+    ln_model = [np.interp(np.log(ell), np.log(MODEL_ELL), spectrum) for spectrum in np.log(model[rows])]
+    return ratio * np.exp(ln_model), float(np.median(measured / in_shell[rows]))
