@@ -23,7 +23,8 @@ _TRACE_MATTER = {"delta_tot", "delta_nonu", "delta_tot_de", "Weyl"}
 # The least that the cosmology needs of the linear spectrum: k up to here in 1/Mpc, at a redshift up to here.
 _LEAST_K_MAX = 1.0
 _HIGHEST_Z = 5.0
-_EXTRAPOLATION_STEP_LN_K = 0.1
+# Interpolators get nodes this close in z, and in ln k above this k in 1/Mpc, within a limit for each gap.
+_NODE_SPACING, _FEEDBACK_K_MIN, _MOST_PARTS = 0.05, 0.01, 100
 
 
 def traces_matter(pair: Pair) -> bool:
@@ -114,28 +115,27 @@ def _continued(k_per_Mpc: Array, power: Array, fiducial: Cosmology) -> tuple[Arr
 class SuppressibleInterpolator:
     """One of Cobaya's interpolators, tabulated so that a factor R(k, z) costs a single spline fit.
 
-    Nodes are added where it extrapolates: extrapolating R P itself would continue R as a power law.
-    They keep all of its knots, so for R = 1 the new spline is the old one.
+    Its nodes are too sparse for R, and extrapolating R P would continue R as a power law. So nodes are
+    added. All of its knots remain, so for R = 1 the new spline is the old one.
     """
 
     def __init__(self, original: PowerSpectrumInterpolator) -> None:
         self._original = original
-        ln_k = np.log(original.k)
-        below = _nodes_beyond(ln_k[0], np.log(min(original.kmin, original.input_kmin)))
-        above = _nodes_beyond(ln_k[-1], np.log(max(original.kmax, original.input_kmax)))
-        self._ln_k = np.concatenate([below[::-1], ln_k, above])
-        self._k_per_Mpc = np.exp(self._ln_k)
-        self._values = original(original.z, self._ln_k, warn=False)
+        ends = [min(original.kmin, original.input_kmin), max(original.kmax, original.input_kmax)]
+        ln_k = np.unique(np.log([*ends, *original.k]))
+        self._ln_k = _subdivided(ln_k, np.where(ln_k[1:] > np.log(_FEEDBACK_K_MIN), _NODE_SPACING, np.inf))
+        self._z, self._k_per_Mpc = _subdivided(original.z, _NODE_SPACING), np.exp(self._ln_k)
+        self._values = original(self._z, self._ln_k, warn=False)
 
     def times(self, suppression: Callable[[Array, Array], Array]) -> PowerSpectrumInterpolator:
         result = copy(self._original)
-        R = suppression(self._k_per_Mpc, result.z)
+        R = suppression(self._k_per_Mpc, self._z)
         values = self._values + np.log(R) if result.islog else self._values * R
-        RectBivariateSpline.__init__(result, result.z, self._ln_k, values)
+        RectBivariateSpline.__init__(result, self._z, self._ln_k, values)
         return result
 
 
-def _nodes_beyond(edge: float, end: float) -> Array:
-    if np.isclose(edge, end, rtol=0, atol=1e-9):
-        return np.empty(0)
-    return np.linspace(edge, end, 3 + int(abs(end - edge) / _EXTRAPOLATION_STEP_LN_K))[1:]
+def _subdivided(nodes: Array, spacing: Array | float) -> Array:
+    parts = np.clip(np.ceil(np.diff(nodes) / spacing), 1, _MOST_PARTS).astype(int)
+    parts[[0, -1]] += 1  # the node next to each end is no knot
+    return np.interp(np.arange(parts.sum() + 1), np.append(0, parts.cumsum()), nodes)

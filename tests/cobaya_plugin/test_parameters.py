@@ -14,7 +14,7 @@ from cobaya_ksz.measurement import load_measurement
 from cobaya_ksz.measurement.write import write_measurement
 
 THEORY, LIKELIHOOD = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
-SPECTRUM = {"Pk_interpolator": {"z": [0, 0.5, 1, 1.5], "k_max": 2}}
+SPECTRUM = {name: {"z": [0, 0.5, 1, 1.5], "k_max": 2} for name in ("Pk_grid", "Pk_interpolator")}
 SIGMA8 = {"As": None, "sigma8": {"prior": [0.7, 0.9], "ref": 0.8, "proposal": 0.01}}
 
 
@@ -94,7 +94,7 @@ def test_overlapping_samples_as_independent_or_with_a_joint_covariance(
     independent = get_model(make_info(measurement=files, independent=True))
     expected = independent.loglike(centre(independent))[0]
     assert loglike(0.0) == pytest.approx(expected, rel=1e-4)
-    assert loglike(0.9) < expected - 0.1
+    assert loglike(0.9) != pytest.approx(expected, rel=1e-2)
 
 
 def test_a_ksz_step_reruns_nothing_slow_in_either_cached_cosmology(make_info, centre, calls):

@@ -65,7 +65,9 @@ def test_nonlinear_interpolators_get_R(runs, limits):
         k, z = np.unique([got.kmin, *got.k, got.kmax]), got.z
         assert_allclose(got.P(z, k), R(k, z) * original.P(z, k), rtol=1e-9)
         k, z = np.geomspace(got.kmin, got.kmax, 300), np.linspace(got.zmin, got.zmax, 37)
-        assert_allclose(got.P(z, k), R(k, z) * original.P(z, k), rtol=1e-3)
+        error = abs(got.P(z, k) / (R(k, z) * original.P(z, k)) - 1)
+        assert error[:, k < 10].max() < 2e-5
+        assert error.max() < 1e-2  # R has a kink where it starts to hold its last value
 
 
 def test_linear_spectra_are_untouched(runs):
