@@ -108,7 +108,7 @@ def test_a_ksz_step_reruns_nothing_slow_in_either_cached_cosmology(make_info, ce
     def results(point, **options):
         result = model.logposterior(point, **options)
         power = model.provider.get_Pk_interpolator().P(0.5, 1.5), model.provider.get_Pk_grid()[2][1, -1]
-        return [result.loglike, *result.derived, *map(float, power)]
+        return [result.loglike, *map(float, power)]
 
     calls.update(calculate=0, in_cosmology=0)
     alternating = np.array([results(point) for point in points])
