@@ -94,10 +94,11 @@ class KSZSuppression(Theory):
     def get_baryon_suppression(self, k: ArrayLike, z: ArrayLike) -> Array:
         """R of shape (z, k), for k in 1/Mpc."""
         k, z = np.ravel(k).astype(float), np.ravel(z).astype(float)
-        if np.any(abs(z - self.analysis.z) > SHELL_DEPTH_Z / 2):
-            with internals.refusing():
+        # Unless it is a refusal, Cobaya turns an error inside a likelihood into zero likelihood.
+        with internals.refusing():
+            if np.any(abs(z - self.analysis.z) > SHELL_DEPTH_Z / 2):
                 self.analysis.require_all_redshifts()
-        return self.current_state["point"].suppression(k, z)
+            return self.current_state["point"].suppression(k, z)
 
     def get_Pk_grid(self, var_pair: Pair = MATTER, nonlinear: bool = True) -> Grid:
         """As the Boltzmann code's, times R if non-linear."""

@@ -96,6 +96,17 @@ def test_bad_options(options, message, make_info, refused):
     refused(make_info(**options), message)
 
 
+def test_a_likelihood_that_asks_for_a_negative_redshift_stops_the_run(make_info, centre):
+    info = make_info()
+    info["likelihood"]["user"] = {
+        "external": lambda _self: _self.provider.get_baryon_suppression(1.0, -0.5).item(),
+        "requires": "baryon_suppression",
+    }
+    model = get_model(info)
+    with pytest.raises(LoggedError, match="not negative"):
+        model.logposterior(centre(model))
+
+
 def test_theory_without_likelihood(make_info, refused):
     info = make_info("camb", asks={"Pk_grid": SPECTRUM})
     del info["likelihood"][LIKELIHOOD]
