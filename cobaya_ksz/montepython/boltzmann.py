@@ -12,9 +12,11 @@ _LOWEST_H = 0.4
 
 def needed_arguments(cosmo_arguments: dict[str, Any]) -> dict[str, Any]:
     """What `cosmology` needs. CLASS refuses k_max in two units, and gives no grid for z = 0 alone."""
+    # z_max_pk overrides the highest redshift of z_pk.
+    z_max = max(0.01, *map(float, str(cosmo_arguments.get("z_pk", 0)).split(",")))
     if "P_k_max_h/Mpc" in cosmo_arguments:
-        return {"output": "mPk", "z_max_pk": 0.01, "P_k_max_h/Mpc": LINEAR_K_MAX / _LOWEST_H}
-    return {"output": "mPk", "z_max_pk": 0.01, "P_k_max_1/Mpc": LINEAR_K_MAX}
+        return {"output": "mPk", "z_max_pk": z_max, "P_k_max_h/Mpc": LINEAR_K_MAX / _LOWEST_H}
+    return {"output": "mPk", "z_max_pk": z_max, "P_k_max_1/Mpc": LINEAR_K_MAX}
 
 
 def cosmology(cosmo: Any) -> Cosmology:

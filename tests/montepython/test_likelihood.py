@@ -216,3 +216,8 @@ def test_single_values_of_R_agree_with_the_grid_everywhere(example):
     ratio = PointRatio(analysis, point, point.prediction.h)
     k, z = np.append(0, np.geomspace(1e-6, 1e4, 2000)), np.array([0, 0.03, 0.71, 2.99, 3.4, 50])
     assert_allclose([[ratio.at(each, at) for each in k] for at in z], point.suppression(k, z), rtol=1e-6)
+
+
+def test_redshifts_given_as_z_pk_stay_available(start):
+    run = start("del data.cosmo_arguments['z_max_pk']; data.cosmo_arguments['z_pk'] = '0, 2.0'", shear=shear)
+    assert np.all(run.step()["shear"] > 0)
