@@ -66,7 +66,7 @@ def test_gravity_only_settings_are_accepted(code, extra_args, make_info):
 
 @pytest.mark.parametrize("name", ["Pk_grid", "Pk_interpolator"])
 def test_paper_asked_for_shear(name, make_info, refused):
-    refused(make_info("camb", asks={name: SPECTRUM}, model="paper"), "paper")
+    refused(make_info("camb", asks={name: SPECTRUM}, model="paper"), "redshift only")
 
 
 def test_paper_gives_linear_spectra_and_R_at_its_own_redshift_only(make_info, centre):
@@ -74,7 +74,7 @@ def test_paper_gives_linear_spectra_and_R_at_its_own_redshift_only(make_info, ce
     model = get_model(make_info("camb", asks=asks, model="paper"))
     model.logposterior(centre(model))
     assert 0.5 < model.provider.get_baryon_suppression(3.0, model.theory[THEORY].analysis.z).item() < 1
-    with pytest.raises(LoggedError, match="paper"):
+    with pytest.raises(LoggedError, match="redshift only"):
         model.provider.get_baryon_suppression(3.0, 2.0)
 
 

@@ -17,8 +17,7 @@ ELSEWHERE = CosmologyParameters(h=0.72, Omega_m=0.28, Omega_b=0.043, A_s=1.8e-9,
 
 
 def in_names_of(code):
-    values = ELSEWHERE.camb_arguments()
-    del values["w"]
+    values = {name: ELSEWHERE.camb_arguments()[name] for name in ("H0", "ombh2", "omch2", "mnu", "As", "ns")}
     if code == "classy":
         values |= {
             "omega_b": values.pop("ombh2"),
@@ -71,7 +70,7 @@ def test_class_takes_Omega_b_as_an_input(make_info, centre):
 
 
 def marginalise(model, cosmology, start, draws):
-    """ln evidence and mean R(1 h/Mpc) by importance sampling, and the evidence if only chi2 entered."""
+    """ln evidence and mean R(1 h/Mpc) by importance sampling, and ln evidence without its division."""
     names = list(start)
 
     def logposterior(theta):
@@ -85,15 +84,16 @@ def marginalise(model, cosmology, start, draws):
     along = np.array([minus_logpost(peak + step) for step in steps])
     both = np.array([[minus_logpost(peak + a + b) for a in steps] for b in steps])
     hessian = (both - np.add.outer(along, along) + minus_logpost(peak)) / 0.05**2
-    proposal = multivariate_t(peak, np.linalg.inv(hessian), df=20, seed=1)
-    thetas = proposal.rvs(draws)
-    results = [logposterior(theta) for theta in thetas]
-    ln_weights = np.array([each.logpost for each in results]) - proposal.logpdf(thetas)
+    # The same draws serve every cosmology, so most of their noise cancels.
+    unit, factor = multivariate_t(np.zeros(len(peak)), df=20, seed=1), np.linalg.cholesky(hessian)
+    offsets = unit.rvs(draws)
+    results = [logposterior(theta) for theta in peak + offsets @ np.linalg.inv(factor)]
+    ln_weights = [each.logpost for each in results] - unit.logpdf(offsets) - np.log(factor.diagonal()).sum()
     assert 1 / np.sum(softmax(ln_weights) ** 2) > draws / 10
-    point = model.theory[THEORY].current_state["point"]
+    prediction = model.theory[THEORY].current_state["point"].prediction
     ln_evidence = logsumexp(ln_weights)
     R = softmax(ln_weights) @ [each.derived[0] for each in results]
-    return ln_evidence, R, ln_evidence - point.loglike - point.chi2 / 2
+    return ln_evidence, R, ln_evidence + prediction.ln_evidence_ratio
 
 
 @pytest.mark.parametrize("bins", [[2], [1, 2, 3, 4]], ids=["one bin", "four bins"])
