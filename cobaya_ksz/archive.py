@@ -20,10 +20,11 @@ def write_archive(
     """Write atomically: a reader sees the old file or the whole new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     contents: dict[str, Any] = {"header": json.dumps({"kind": kind, **header}), "format_version": version}
+    contents.update(arrays)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as stream:
-            np.savez(stream, **contents, **arrays)
+            np.savez(stream, **contents)
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)

@@ -22,6 +22,7 @@ from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.cli.output import add_force, claim
+from cobaya_ksz.emulator.prior import TAIL_NORM, TAIL_SPREAD
 from cobaya_ksz.inference.prediction import Prediction
 
 THEORY, KSZ = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
@@ -82,6 +83,8 @@ def ksz_residuals(prediction: Prediction, theta: Array) -> Array:
     kSZ does not constrain cosmology, so this Gaussian is all that it adds.
     """
     x, peak = (theta - prediction.loc) / prediction.scale, prediction.peak
+    # A peak understates heavy tails. So the residual's size is held where it is a Gaussian of the full variance.
+    x[-1] = 10 * (x[-1] - np.arctanh(-np.log(TAIL_NORM) / TAIL_SPREAD))
     return np.append((x[: len(peak.x)] - peak.x) @ np.linalg.cholesky(peak.precision), x[len(peak.x) :])
 
 

@@ -11,11 +11,22 @@ from cobaya_ksz.emulator.features import products, with_constant
 from cobaya_ksz.emulator.network import Affine, Network
 
 ANOMALY_LIMIT = 6.0
+CONTEXT_LIMIT = 2.5
+# Most feedback left out of training is predicted well, and some is not. So the residual has heavy tails: its
+# size is itself drawn. The spread is set by coverage on mocks, and the norm keeps the variance as measured.
+TAIL_SPREAD = 1.2
+_nodes, _weights = np.polynomial.hermite_e.hermegauss(80)
+TAIL_NORM = float(np.average(np.exp(2 * TAIL_SPREAD * np.tanh(_nodes)), weights=_weights) ** -0.5)
+
+
+def residual_size(unit_normal: Array) -> Array:
+    """The factor on the network's residual. Its mean square is 1."""
+    return TAIL_NORM * np.exp(TAIL_SPREAD * np.tanh(unit_normal))
 
 
 def context_terms(galaxies: Array) -> Array:
     """The smooth, bounded functions of whitened galaxy features on which covariances and responses depend."""
-    return with_constant(2.5 * np.tanh(galaxies / 2.5))
+    return with_constant(CONTEXT_LIMIT * np.tanh(galaxies / CONTEXT_LIMIT))
 
 
 def shape_terms(anomaly: Array, galaxies: Array) -> Array:

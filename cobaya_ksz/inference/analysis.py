@@ -17,7 +17,7 @@ from cobaya_ksz.inference.data_model import DataModel
 from cobaya_ksz.inference.diagnostics import data_slices, fit_notes, range_notes
 from cobaya_ksz.inference.galaxies import describe_galaxies
 from cobaya_ksz.inference.parameters import along_best_measured, list_parameters
-from cobaya_ksz.inference.peak import find_peak
+from cobaya_ksz.inference.peak import Peak, find_peak
 from cobaya_ksz.inference.prediction import Prediction
 from cobaya_ksz.inference.projection import projection
 from cobaya_ksz.inference.signal import BoxSignal, GaussianSignal, Signal
@@ -80,8 +80,11 @@ class Analysis:
         ln_factor = model.response.ln_ratio(cosmology, fiducial, features) - velocity[:, None]
         data_model = self._fiducial.data_model.rescaled(ln_factor)
         peak = find_peak(data_model, self._fiducial.peak.x)
+        shift = _signal_shift(peak, self._fiducial.peak, data_model.signal.size, len(self.parameters))
         return replace(
             self._fiducial,
+            loc=self._fiducial.loc - shift,
+            shift=shift,
             data_model=data_model,
             peak=peak,
             h=cosmology.h,
@@ -93,15 +96,10 @@ class Analysis:
     def notes(self) -> list[str]:
         """What a user must know before quoting a result, from the peak in the fiducial cosmology."""
         prediction, rng = self._fiducial, np.random.default_rng(0)
-        R_k1 = prediction.R(self.complete(prediction.peak.draw(4000, rng), rng), 1.0, self.z).ravel()
+        R_k1 = prediction.R(prediction.complete(prediction.peak.draw(4000, rng), rng), 1.0, self.z).ravel()
         return fit_notes(self.data, prediction.data_model, prediction.peak) + range_notes(
             self.model, R_k1, self.z
         )
-
-    def complete(self, x: Array, rng: np.random.Generator) -> Array:
-        """Rows of `parameters`, from those that the data see and fresh draws of the network's residual."""
-        residuals = rng.standard_normal((len(x), len(self.parameters) - x.shape[1]))
-        return self._fiducial.loc + self._fiducial.scale * np.concatenate([x, residuals], axis=1)
 
     def _require_paper_setup(self) -> None:
         first = self.measurements[0]
@@ -132,3 +130,13 @@ class Analysis:
         if isinstance(data_model.signal, GaussianSignal):
             return replace(data_model, signal=along_best_measured(data_model.signal, data_model))
         return data_model
+
+
+def _signal_shift(peak: Peak, fiducial: Peak, signals: int, parameters: int) -> Array:
+    """How far the signal's peak lies from the fiducial one, at fixed velocity factors.
+
+    Parameters that count from there keep one posterior in every cosmology. Otherwise a chain must follow a
+    narrow, curved ridge, and rejects most of its steps in cosmology.
+    """
+    moved, precision = peak.x - fiducial.x, peak.precision[:signals]
+    return np.pad(np.linalg.solve(precision[:, :signals], precision @ moved), (0, parameters - signals))

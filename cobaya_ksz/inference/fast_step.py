@@ -15,11 +15,10 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.emulator.features import MODEL_ELL, continued_basis, products
 from cobaya_ksz.emulator.network import Network
-from cobaya_ksz.emulator.prior import ANOMALY_LIMIT
+from cobaya_ksz.emulator.prior import ANOMALY_LIMIT, CONTEXT_LIMIT, TAIL_NORM, TAIL_SPREAD
 from cobaya_ksz.inference.data_model import DataModel
-from cobaya_ksz.inference.signal import GaussianSignal
+from cobaya_ksz.inference.signal import PULL_LIMIT, GaussianSignal
 
-_CONTEXT_LIMIT, _PULL_LIMIT = 2.5, 4.0  # as in `context_terms` and `GaussianSignal.coefficients`
 _SATURATED = 40.0  # its tanh is exactly 1
 _CUBIC = continued_basis(MODEL_ELL)
 
@@ -29,8 +28,8 @@ def _inputs(data_model: DataModel, signal: GaussianSignal, x: Array, error_growt
     shape, measured = (len(x), len(signal.centre)), x[:, : signal.size]
     state = (measured @ signal.loading).reshape(*shape, 9) + signal.centre
     velocity = data_model.velocity_mean + x[:, signal.size : data_model.size] @ data_model.velocity_loading
-    scatter = error_growth * x[:, data_model.size :] @ signal.residual
-    pull = (signal.pull_centre + measured @ signal.pull) / _PULL_LIMIT
+    scatter = error_growth * TAIL_NORM * x[:, data_model.size : -1] @ signal.residual
+    pull = (signal.pull_centre + measured @ signal.pull) / PULL_LIMIT
     return [
         velocity[..., None],
         state[..., :4],
@@ -38,7 +37,7 @@ def _inputs(data_model: DataModel, signal: GaussianSignal, x: Array, error_growt
         np.repeat(scatter[:, None], shape[1], axis=1),
         np.repeat(pull[:, None], shape[1], axis=1),
         np.full((*shape, 1), _SATURATED),
-        state[..., 4:] / _CONTEXT_LIMIT,
+        state[..., 4:] / CONTEXT_LIMIT,
         state[..., :4] / ANOMALY_LIMIT,
     ]
 
@@ -68,7 +67,7 @@ class FastStep:
         self._inputs, self._bounded = table[: edges[8]].reshape(-1), table[edges[4] : edges[8]]
 
         # The rows from `one` on are the factors of `shape_terms`, less their limits.
-        factors, limits = table[edges[5] : edges[8]], np.repeat([1, _CONTEXT_LIMIT, ANOMALY_LIMIT], [1, 5, 4])
+        factors, limits = table[edges[5] : edges[8]], np.repeat([1, CONTEXT_LIMIT, ANOMALY_LIMIT], [1, 5, 4])
         self._products = factors[:, None], factors[:6], table[edges[-2] :].reshape(10, 6, samples)
         shape = (prior.shape.T * products(limits, limits[:6])) @ terms
 
@@ -79,14 +78,14 @@ class FastStep:
             for matrix, start, end in zip(layers, edges[8:-2], edges[9:-1], strict=True)
         ]
         ln_cl = _CUBIC.T @ (a_bb + prior.scatter.T @ anomaly) + shape
-        estimate = estimate + _PULL_LIMIT * pull
-        plain = readout.T @ np.concatenate([one, estimate + scatter])
+        estimate = estimate + PULL_LIMIT * pull
+        plain, residual = readout.T @ np.concatenate([one, estimate]), readout[1:].T @ scatter
         trend = readout[1:].T @ prior.residual_trend.T @ scatter
-        self._outputs = np.concatenate([ln_cl, plain, trend, estimate[:1]])
+        self._outputs = np.concatenate([ln_cl, plain, residual, trend, estimate[:1]])
         self._results = np.empty((len(self._outputs), samples))
         self._spectra, self._of_R = np.split(self._results, [len(ln_cl)])
         self._means, self._weights = np.empty(len(self._of_R)), np.full(samples, 1 / samples)
-        self._plain, self._trend = self._means[:-1].reshape(2, -1)
+        self._parts, self._mixing = self._means[:-1].reshape(3, -1), np.ones(3)
 
         by_multipole = data_model.projection.reshape(samples, len(MODEL_ELL), -1).T
         self._projection = by_multipole.reshape(len(data_model.data), -1).copy()
@@ -111,7 +110,9 @@ class FastStep:
             self._spectra *= self._velocity
             difference = self._projection.dot(self._flat_spectra) - self._data
             self._of_R.dot(self._weights, self._means)
-            return float(difference.dot(difference)), self._plain + math.tanh(self._means[-1]) * self._trend
+            self._mixing[1] = size = math.exp(TAIL_SPREAD * math.tanh(theta[-1]))
+            self._mixing[2] = size * math.tanh(self._means[-1])
+            return float(difference.dot(difference)), self._mixing.dot(self._parts)
 
 
 def _side_by_side(

@@ -53,8 +53,10 @@ def list_parameters(
         name, latex = ("", "f_v") if len(groups) == 1 else (f"_{number}", f"f_{{v,{number}}}")
         priors.append((f"ksz_velocity_factor{name}", latex, "norm", factor.mean, factor.sigma))
     priors += [
-        (f"ksz_residual_{n}", rf"e_{n}^\mathrm{{kSZ}}", "norm", 0, 1) for n in range(1, signal.residuals + 1)
+        (f"ksz_residual_{n}", rf"e_{n}^\mathrm{{kSZ}}", "norm", 0, 1) for n in range(1, signal.residuals)
     ]
+    if signal.residuals:
+        priors.append(("ksz_residual_size", r"e_\mathrm{size}^\mathrm{kSZ}", "norm", 0, 1))
     centres = np.pad(peak.x, (0, signal.residuals))
     widths = np.pad(np.diag(peak.precision) ** -0.5, (0, signal.residuals), constant_values=1)
     return tuple(

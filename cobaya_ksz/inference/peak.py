@@ -1,9 +1,11 @@
 """The posterior's peak, and the Gaussian around it."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.special import logsumexp
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.inference.data_model import DataModel
@@ -23,6 +25,21 @@ class Peak:
         return self.x + rng.standard_normal((count, len(self.x))) @ np.linalg.inv(
             np.linalg.cholesky(self.precision)
         )
+
+
+@cache
+def _unit_normals(size: int) -> Array:
+    half = np.random.default_rng(0).standard_normal((512, size))
+    half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
+    return np.concatenate([half, -half])
+
+
+def _ln_evidence(data_model: DataModel, x: Array, precision: Array) -> float:
+    """By importance sampling from the Gaussian around the peak. Fixed draws make it smooth in cosmology."""
+    unit, cholesky = _unit_normals(len(x)), np.linalg.cholesky(precision)
+    draws = x + unit @ np.linalg.inv(cholesky)
+    ln_weight = data_model.log_prior(draws) - data_model.chi2(draws) / 2 + np.vecdot(unit, unit) / 2
+    return float(logsumexp(ln_weight, b=1 / len(unit)) - np.log(np.diag(cholesky)).sum())
 
 
 def find_peak(data_model: DataModel, start: Array | None = None) -> Peak:
@@ -49,5 +66,5 @@ def find_peak(data_model: DataModel, start: Array | None = None) -> Peak:
         chi2=float(data_model.chi2(result.x)),
         precision=precision,
         fitted_parameters=float(size - np.trace(np.linalg.inv(precision))),
-        ln_evidence=float(-result.cost - np.linalg.slogdet(precision)[1] / 2),  # Laplace's approximation
+        ln_evidence=_ln_evidence(data_model, result.x, precision),
     )

@@ -120,7 +120,7 @@ def sample_posterior(
         )
     prior = prediction.data_model.draw_prior(samples, rng)
     return Posterior(
-        analysis, prediction, draws, analysis.complete(draws.x, rng), analysis.complete(prior, rng)
+        analysis, prediction, draws, prediction.complete(draws.x, rng), prediction.complete(prior, rng)
     )
 
 

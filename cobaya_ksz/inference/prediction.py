@@ -29,11 +29,17 @@ class Prediction:
     baryon_scale: float = 1.0  # the factor on 1 - R
     error_growth: float = 1.0
     ln_evidence_ratio: float = 0.0  # against the fiducial cosmology
+    shift: Array | None = None  # x - theta for the unit normals that count from this cosmology's peak
 
     def coefficients(self, x: Array) -> Array:
         """Of `basis`, for standardised parameters with any leading axes."""
         signal = self.data_model.signal
-        return signal.coefficients(x[..., : signal.size], self.error_growth * x[..., self.data_model.size :])
+        return signal.coefficients(x[..., : signal.size], x[..., self.data_model.size :], self.error_growth)
+
+    def complete(self, x: Array, rng: np.random.Generator) -> Array:
+        """Rows of theta, from the x that the data see and fresh draws of the network's residual."""
+        residuals = rng.standard_normal((len(x), len(self.loc) - x.shape[1]))
+        return self.loc + self.scale * np.concatenate([x, residuals], axis=1)
 
     def R(self, theta: Array, k_h_per_Mpc: ArrayLike, z: ArrayLike) -> Array:
         """Shape (..., z, k)."""
@@ -45,6 +51,8 @@ class Prediction:
         if self._fast_step:
             chi2, values = self._fast_step(theta)
             loglike = -chi2 / 2
+            if self.shift is not None:  # the sampler's prior is on theta, and ours on x
+                loglike -= float(self.shift.dot(theta + self.shift / 2))
         else:
             x = (theta - self.loc) / self.scale
             chi2 = float(self.data_model.chi2(x[: self.data_model.size]))

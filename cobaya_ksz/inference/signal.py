@@ -11,11 +11,11 @@ from scipy.linalg import block_diag
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.emulator.features import MODEL_ELL, continued_basis
 from cobaya_ksz.emulator.model import DefaultModel, PaperModel
-from cobaya_ksz.emulator.prior import limited, shape_terms
+from cobaya_ksz.emulator.prior import limited, residual_size, shape_terms
 from cobaya_ksz.inference.galaxies import GalaxySample
 
 _CUBIC = continued_basis(MODEL_ELL)
-_PULL_LIMIT = 4.0  # in units of the prior's width: data far from the prior cannot push R without bound
+PULL_LIMIT = 4.0  # in units of the prior's width: data far from the prior cannot push R without bound
 
 
 def _sample_prior(model: DefaultModel, sample: GalaxySample) -> tuple[Array, Array, Array]:
@@ -75,7 +75,8 @@ class GaussianSignal:
 
     @property
     def residuals(self) -> int:
-        return len(self.residual)
+        """One for each component of R, and last the one behind `residual_size`."""
+        return len(self.residual) + 1
 
     def rotated(self, rotation: Array) -> "GaussianSignal":
         """The same prior, along other orthogonal axes."""
@@ -94,13 +95,14 @@ class GaussianSignal:
         ln_cl = a_bb @ _CUBIC + shape_terms(anomaly, galaxies) @ prior.shape
         return ln_cl.reshape(*x.shape[:-1], len(self.centre), -1)
 
-    def coefficients(self, x: Array, residual: Array) -> Array:
+    def coefficients(self, x: Array, residual: Array, error_growth: float) -> Array:
         state, leading = self._state(x), x.shape[:-1]
         state[:, :4] = limited(state[:, :4])
         estimates = self.model.network(state).reshape(*leading, len(self.centre), -1)
         mean = estimates.sum(axis=-2) / len(self.centre)
-        pull = _PULL_LIMIT * np.tanh((self.pull_centre + x @ self.pull) / _PULL_LIMIT)
-        estimate, scatter = mean + pull, residual @ self.residual
+        pull = PULL_LIMIT * np.tanh((self.pull_centre + x @ self.pull) / PULL_LIMIT)
+        size = error_growth * residual_size(residual[..., -1:])
+        estimate, scatter = mean + pull, size * (residual[..., :-1] @ self.residual)
         return estimate + scatter + np.tanh(estimate[..., :1]) * (scatter @ self.model.prior.residual_trend)
 
     def _state(self, x: Array) -> Array:
@@ -149,7 +151,7 @@ class BoxSignal:
     def ln_spectra(self, x: Array) -> Array:
         return ((self.low + x * self.width) @ _CUBIC)[..., None, :]
 
-    def coefficients(self, x: Array, residual: Array) -> Array:
+    def coefficients(self, x: Array, residual: Array, error_growth: float) -> Array:
         coefficients = self.model.network.bulk(self._features(x).reshape(-1, 9))
         return coefficients.reshape(*x.shape[:-1], -1).astype(float)
 

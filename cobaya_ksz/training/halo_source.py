@@ -103,7 +103,7 @@ def _pure_runs(recipe: Recipe, rng: np.random.Generator) -> list[Samples]:
     return parts
 
 
-def _worlds(recipe: Recipe, rng: np.random.Generator) -> Samples:
+def draw_worlds(recipe: Recipe, rng: np.random.Generator) -> Samples:
     """Universes in the fiducial cosmology, each with its own feedback and halo-model settings."""
     parts, fiducial = [], compute_cosmology()
     hods = recipe.draw_hods(recipe.worlds * SHELLS_PER_WORLD * recipe.hods_per_shell, rng)
@@ -125,7 +125,7 @@ def build_training_set(recipe: Recipe) -> TrainingSet:
         "R_borrowed_from": {r.name: r.same_feedback_as for r in recipe.runs if r.name != r.same_feedback_as},
     }
     if recipe.method == "default":
-        parts.append(_worlds(recipe, rng))
+        parts.append(draw_worlds(recipe, rng))
         provenance |= {"settings": RANGES, "scatter": SCATTER}
     z, k, response = flamingo.measured_response()
     return TrainingSet(

@@ -11,6 +11,7 @@ from cobaya_ksz.emulator.model import Model
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.posterior import fit
 from cobaya_ksz.measurement import Measurement
+from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
 from cobaya_ksz.training.accuracy import true_R
 from cobaya_ksz.training.training_set import TrainingSet
 from cobaya_ksz.training.validation.mocks import with_noise
@@ -62,6 +63,8 @@ def score_mocks(
     rng: np.random.Generator,
 ) -> Array:
     """Observe samples that the model never saw, add noise, and fit them as a user would."""
+    low, high = model.domain.z_range + np.array([0.5, -0.5]) * SHELL_DEPTH_Z  # the whole shell must fit in
+    unseen = unseen.subset((unseen.samples.z > low - 1e-6) & (unseen.samples.z < high + 1e-6))
     scores = np.full((count, 3, len(K_H_PER_MPC)), np.nan)
     for mock, index in enumerate(
         tqdm(spread_over_worlds(unseen, count, rng), desc="mocks", disable=None, leave=False)

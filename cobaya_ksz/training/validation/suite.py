@@ -1,7 +1,7 @@
 """The parts of `cobaya-ksz validate`. Each returns its section of the report, and writes its figure."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from cobaya_ksz.inference.signal import GaussianSignal
 from cobaya_ksz.measurement import HODPrior, MeasurementSet
 from cobaya_ksz.plots.validation import plot_coverage, plot_error_panels, plot_errors
 from cobaya_ksz.training.accuracy import K_H_PER_MPC, relative_errors, summarise_errors, true_R
+from cobaya_ksz.training.halo_source import draw_worlds
 from cobaya_ksz.training.pipeline import fit_examples
 from cobaya_ksz.training.preprocessing import Examples
 from cobaya_ksz.training.recipe import Recipe
@@ -145,8 +146,19 @@ def _ablations(setup: Setup) -> Section:
     return {name: summarise_errors(values) for name, values in errors.items()}
 
 
+def _unseen(setup: Setup, rng: np.random.Generator) -> TrainingSet:
+    """A new universe for each mock where the halo model can make them, or else the test set."""
+    training_set = setup.examples.training_set
+    if training_set.source != "halo_model" or setup.recipe.method != "default":
+        return training_set.subset(setup.examples.test)
+    return replace(
+        training_set, samples=draw_worlds(replace(setup.recipe, worlds=setup.mocks, hods_per_shell=1), rng)
+    )
+
+
 def _coverage(setup: Setup) -> Section:
-    model, rng, unseen = setup.model, setup.rng(), setup.examples.training_set.subset(setup.examples.test)
+    model, rng = setup.model, setup.rng()
+    unseen = _unseen(setup, rng)
     scores = {
         f"bandpowers, S/N {level}": _bandpower_scores(model, unseen, level, setup.mocks, rng)
         for level in SIGNAL_TO_NOISE

@@ -50,7 +50,7 @@ def universes(
 def _velocity_factors(analysis: Analysis, rng: np.random.Generator) -> Array:
     """One for each datum. A survey has one."""
     priors = [measurement.velocity_factor for measurement in analysis.measurements]
-    factors = np.array([prior.mean for prior in priors])
+    factors = np.array([prior.mean for prior in priors], dtype=float)
     for group in velocity_groups(analysis.measurements):
         factors[group] += priors[group[0]].sigma * rng.standard_normal()
     return np.repeat(factors, [len(measurement.data) for measurement in analysis.measurements])
@@ -64,7 +64,7 @@ def coverage_in_universes(analysis: Analysis, count: int, rng: np.random.Generat
         data_model = replace(
             prediction.data_model, data=np.linalg.solve(prediction.data_model.cholesky, values)
         )
-        theta = analysis.complete(sample(data_model, 25 * data_model.size + 400, rng).x, rng)
+        theta = prediction.complete(sample(data_model, 25 * data_model.size + 400, rng).x, rng)
         scores.append(score(prediction.R(theta, K_H_PER_MPC, analysis.z)[:, 0], truth))
         if len(data.measurements) > 1:
             p_values.append(agreement(data_slices(data), data_model, find_peak(data_model)))
