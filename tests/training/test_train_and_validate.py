@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+
+from cobaya_ksz import InputError, fit, load_model
+from cobaya_ksz.cli import main
+from cobaya_ksz.training.training_set import load_training_set, save_training_set
+
+
+@pytest.fixture(scope="module")
+def tiny(root, tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("train") / "tiny"
+    assert main(["train", str(root / "training/tiny.yaml"), "-o", str(prefix)]) == 0
+    return prefix
+
+
+def test_tiny_recipe_gives_a_model_that_fits(tiny, example):
+    (R,), (sigma,) = fit(example, f"{tiny}.npz").R([1, 5])
+    assert np.all(np.abs(R - [0.979, 0.866]) < 2 * sigma)
+    assert sigma[0] < 0.015
+
+
+def test_training_is_seeded_and_overwrites_nothing(tiny, root, capsys):
+    words = ["train", str(root / "training/tiny.yaml"), "--training-set", f"{tiny}_set.npz", "-o"]
+    assert main([*words, str(tiny)]) == 2
+    assert "--force" in capsys.readouterr().err
+    assert main([*words, f"{tiny}_again"]) == 0
+    first, second = (load_model(f"{tiny}{end}.npz") for end in ("", "_again"))
+    assert second.network.weights[0] == pytest.approx(first.network.weights[0], abs=1e-5)
+
+
+def test_training_set_opens_whole(tiny, tmp_path):
+    save_training_set(load_training_set(tiny.with_name("tiny_set.npz")), tmp_path / "copy.npz")
+    with np.load(f"{tiny}_set.npz") as before, np.load(tmp_path / "copy.npz") as after:
+        assert sorted(before) == sorted(after)
+        assert all(before[key].tobytes() == after[key].tobytes() for key in before)
+    with pytest.raises(InputError, match="this is a training set file"):
+        load_model(tmp_path / "copy.npz")
+
+
+def test_validation_of_the_tiny_model(tiny):
+    words = ["--model", f"{tiny}.npz", "--training-set", f"{tiny}_set.npz", "--mocks", "24", "--epochs", "4"]
+    assert main(["validate", *words, "-o", f"{tiny}_v"]) == 0
+    report = json.loads(tiny.with_name("tiny_v.json").read_text())
+    assert len(list(tiny.parent.glob("tiny_v_*.png"))) == 7
+    assert report["measured_on"] == "halo_model"
+    assert report["test_set"] == pytest.approx(load_model(f"{tiny}.npz").record["validation"]["test_set"])
+    assert report["fig2"]["correlation"] > 0.8
+    assert report["ablations"]["no a_bb"]["error_68"] > 2 * report["test_set"]["error_68"]
+    assert report["leave_out"]["runs"]["Planck"]["removed_from_training"] == ["L1_m9", "Planck"]
+    assert report["leave_out"]["runs"]["Jet"]["median_error"] > 3 * report["test_set"]["median_error"]
+
+
+def test_paper_method_end_to_end(root, tmp_path, example):
+    text = (
+        (root / "training/paper.yaml")
+        .read_text()
+        .replace("[1024, 1024], batch: 8, epochs: 60", "[64, 64], batch: 32, epochs: 25")
+    )
+    recipe = tmp_path / "small.yaml"
+    recipe.write_text(
+        text.replace("[0.2, 1.25]", "[0.5, 0.65]") + "runs: [L1_m9, fgas-4sigma, fgas-8sigma, Jet]\n"
+    )
+    assert main(["train", str(recipe), "-o", str(tmp_path / "small")]) == 0
+    model = load_model(tmp_path / "small.npz")
+    assert model.prior.features.matrix.shape == (9, 9)
+    assert model.record["validation"]["test_set"]["error_68"] < 0.015
+    assert fit(example, model).R(1.0)[0].item() == pytest.approx(0.979, abs=0.02)
+    words = [
+        "--model",
+        str(tmp_path / "small.npz"),
+        "--only",
+        "ablations",
+        "--epochs",
+        "5",
+        "-o",
+        str(tmp_path / "v"),
+    ]
+    assert main(["validate", *words]) == 0
+    ablations = json.loads((tmp_path / "v.json").read_text())["ablations"]
+    assert ablations["no a_bb"]["error_68"] > 1.5 * ablations["no a_gg"]["error_68"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("worlds:", "world:", "Did you mean `worlds`"),
+        ("Jet]", "Jets]", "`runs` holds 'Jets'"),
+        ("[0.7, 1.0]", "[1.0, 0.7]", "hod_ranges.f_ic"),
+        ("epochs: 8", "epochs: 0.5", "network.epochs"),
+        ("halo_model}", "halo_model, nside: 4}", "source.nside"),
+        ("method: default", "method: paper", "`worlds` belongs to"),
+    ],
+)
+def test_faulty_recipe(root, tmp_path, capsys, old, new, message):
+    (tmp_path / "bad.yaml").write_text((root / "training/tiny.yaml").read_text().replace(old, new))
+    assert main(["train", str(tmp_path / "bad.yaml"), "--dry-run"]) == 2
+    assert message in capsys.readouterr().err
