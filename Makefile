@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Measurement files that `make bench` fits together. The default is the bundled mock.
+MEASUREMENTS ?=
+
+.PHONY: demo test lint bench
+
+demo: .venv/.core
+	$(BIN)/cobaya-run --force yaml/demo.yaml
+	$(BIN)/python examples/plot_chain.py output/demo/chain
+
+test: .venv/.test
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/.test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv/.bench
+	$(BIN)/python benchmarks/emulator.py $(MEASUREMENTS)
+	$(BIN)/python benchmarks/cobaya_steps.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.test .venv/.bench: .venv/.%: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
