@@ -76,7 +76,7 @@ class Analysis:
         z = features[:, -1]
         # Only true velocities bring in sigma_v twice. A stack or a reconstruction divides one out.
         once = [not (isinstance(m.binning, Bands) and m.exact_velocities) for m in self.measurements]
-        velocity = once * np.log(cosmology.sigma_v_km_s(z) / fiducial.sigma_v_km_s(z))
+        velocity = np.array(once) * np.log(cosmology.sigma_v_km_s(z) / fiducial.sigma_v_km_s(z))
         ln_factor = model.response.ln_ratio(cosmology, fiducial, features) - velocity[:, None]
         data_model = self._fiducial.data_model.rescaled(ln_factor)
         peak = find_peak(data_model, self._fiducial.peak.x)

@@ -72,7 +72,7 @@ def _depth_factor(z: Array, share: Array, cosmology: Cosmology) -> Array:
     nodes = np.bincount(part, share * z)[weight > 0] / weight[weight > 0]
     spectra = [
         shell_spectra(cosmology, node, _TYPICAL_HOD, ell_bb=MODEL_ELL, ell_gg=_ELL_GG)[0][0]
-        for node in (mean, *nodes)
+        for node in np.append(mean, nodes)
     ]
     return weight[weight > 0] @ spectra[1:] / spectra[0]
 

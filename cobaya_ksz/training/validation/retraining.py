@@ -34,7 +34,9 @@ def folds(examples: Examples) -> list[Fold]:
     result = []
     for tested in (order[start : start + size] for start in range(0, len(order), size)):
         removed = [run for group in groups if set(group) & set(tested) for run in group]
-        result.append(Fold(tested, removed, ~examples.training_set.samples.weights[:, removed].any(axis=1)))
+        result.append(
+            Fold(tested, removed, np.abs(examples.training_set.samples.weights[:, removed]).sum(axis=1) == 0)
+        )
     return result if len(groups) > 2 else []
 
 
