@@ -38,6 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--mocks", type=whole_number, default=500, help="for each test of coverage (default: 500)"
     )
     parser.add_argument("--epochs", type=whole_number, help="for retraining (default: the recipe's)")
+    parser.add_argument(
+        "--leave-out", type=int, choices=(1, 2), default=2, help="runs at a time (default: 2)"
+    )
     parser.add_argument("--seed", type=whole_number, default=0)
 
 
@@ -73,7 +76,7 @@ def run(arguments: argparse.Namespace) -> None:
     recipe = replace(
         recipe, network=replace(recipe.network, epochs=arguments.epochs or recipe.network.epochs)
     )
-    setup = Setup(model, recipe, examples, like, arguments.mocks, arguments.seed, prefix)
+    setup = Setup(model, recipe, examples, like, arguments.mocks, arguments.leave_out, arguments.seed, prefix)
     report = {
         "model": model.description,
         "measured_on": training_set.source,

@@ -7,7 +7,7 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 
-_ROWS_AT_ONCE = 2048  # keeps a hidden layer in the processor's cache
+_ROWS_AT_ONCE = 4096  # bounds the memory of a hidden layer, and is enough for an efficient product
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Network:
 
     def bulk(self, x: Array) -> Array:
         """In single precision and bounded memory, for many rows."""
-        layers = list(zip(self.weights, self.biases, strict=True))
+        layers = [(weight.astype(np.float32), bias.astype(np.float32)) for weight, bias in self._double]
         result = np.empty((len(x), len(self.biases[-1])), np.float32)
         for start in range(0, len(x), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
@@ -45,16 +45,23 @@ class Network:
 
     @cached_property
     def _double(self) -> list[tuple[Array, Array]]:
-        return [(w.astype(float), b.astype(float)) for w, b in zip(self.weights, self.biases, strict=True)]
+        weights, biases = (
+            [array.astype(float) for array in arrays] for arrays in (self.weights, self.biases)
+        )
+        if self.activation == "relu":
+            # max(h + b, 0) = max(h, -b) + b. Leaving the last b to the next layer saves a pass through memory.
+            for depth in range(1, len(weights)):
+                biases[depth] += biases[depth - 1] @ weights[depth]
+        return list(zip(weights, biases, strict=True))
 
     def _forward(self, x: Array, layers: list[tuple[Array, Array]]) -> Array:
         hidden = x
         for weight, bias in layers[:-1]:
             hidden = hidden @ weight
-            hidden += bias
             if self.activation == "relu":
-                np.maximum(hidden, 0, out=hidden)
+                np.maximum(hidden, -bias, out=hidden)
             else:
+                hidden += bias
                 np.tanh(hidden, out=hidden)
         weight, bias = layers[-1]
         return hidden @ weight + x @ self.linear + bias

@@ -96,3 +96,14 @@ def test_a_fit_needs_no_training_library_and_no_sampler(example):
     assert not {"tensorflow", "sklearn", "cobaya", "camb", "healpy", "cobaya_ksz.training"} & set(
         loaded.stdout.split()
     )
+
+
+@pytest.mark.parametrize("name", ["default", "paper"])
+def test_network_is_a_plain_perceptron(name):
+    network = load_model(name).network
+    hidden = x = np.random.default_rng(0).standard_normal((1500, 9))
+    for weight, bias in zip(network.weights[:-1], network.biases[:-1], strict=True):
+        hidden = np.maximum(hidden @ weight + bias, 0) if name == "paper" else np.tanh(hidden @ weight + bias)
+    expected = hidden @ network.weights[-1] + network.biases[-1] + x @ network.linear
+    assert network(x) == pytest.approx(expected, abs=1e-9)
+    assert network.bulk(x) == pytest.approx(expected, abs=1e-3)

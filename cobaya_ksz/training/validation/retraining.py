@@ -27,10 +27,10 @@ class Fold:
     kept: Array
 
 
-def folds(examples: Examples) -> list[Fold]:
-    """Every run once, in pairs of neighbours. A pair that would leave one feedback model is split."""
+def folds(examples: Examples, size: int = 2) -> list[Fold]:
+    """Every run once, with its neighbours: the runs most like it. At least two feedback models are kept."""
     groups = feedback_groups(examples.training_set.runs)
-    order, size = [run for group in groups for run in group], 2 if len(groups) > 3 else 1
+    order, size = [run for group in groups for run in group], max(1, min(size, len(groups) - 2))
     result = []
     for tested in (order[start : start + size] for start in range(0, len(order), size)):
         removed = [run for group in groups if set(group) & set(tested) for run in group]

@@ -37,6 +37,7 @@ class Setup:
     examples: Examples
     like: MeasurementSet | None  # real measurements, whose bins and covariances the mocks borrow
     mocks: int
+    fold_size: int
     seed: int
     prefix: Path
 
@@ -98,7 +99,7 @@ def _leave_out(setup: Setup) -> Section:
     examples, rng, runs = setup.examples, setup.rng(), setup.examples.training_set.runs
     response = setup.model.response if isinstance(setup.model, DefaultModel) else None
     by_run, panels, scores, weights = {}, [], [], []
-    for fold in tqdm(retraining.folds(examples), desc="folds", disable=None):
+    for fold in tqdm(retraining.folds(examples, setup.fold_size), desc="folds", disable=None):
         kept, errors = examples[fold.kept], {}
         if not kept.validation.any():
             continue
