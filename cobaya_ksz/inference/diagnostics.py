@@ -11,7 +11,7 @@ from cobaya_ksz.emulator.model import Model
 from cobaya_ksz.emulator.suppression import resample_R
 from cobaya_ksz.inference.data_model import DataModel
 from cobaya_ksz.inference.peak import Peak
-from cobaya_ksz.measurement.types import MeasurementSet
+from cobaya_ksz.measurement.types import Apertures, MeasurementSet
 
 POOR = 0.05
 
@@ -95,6 +95,14 @@ def fit_notes(data: MeasurementSet, data_model: DataModel, peak: Peak) -> list[s
             notes.append(
                 f"Poor fit to {measurement.path.name}: chi2 = {quality.chi2:.1f} for {quality.n_data} points "
                 f"(p = {quality.p_value:.2g}). The error on R assumes that the model and the covariance are right."
+            )
+        if (
+            isinstance(measurement.binning, Apertures)
+            and np.count_nonzero(measurement.covariance) == quality.n_data > 1
+        ):
+            notes.append(
+                f"{measurement.path.name} treats its apertures as independent. Those of a stack are strongly "
+                "correlated, so the error on R is wrong: give `covariance` or `correlation`."
             )
         if quality.chi2_null - quality.chi2 < 4:
             notes.append(

@@ -112,3 +112,10 @@ def test_mean_mass_that_contradicts_the_hod(make_stack):
 
 def test_paper_takes_only_the_papers_setup(make_stack):
     refused(make_stack(), "only reproduces the paper", "paper")
+
+
+def test_a_stack_without_correlations_is_flagged(make_stack):
+    stack = make_stack()
+    diagonal = replace(stack, covariance=np.diag(np.diag(stack.covariance)))
+    assert "independent" in " ".join(Analysis.from_files(diagonal).notes())
+    assert "independent" not in " ".join(Analysis.from_files(stack).notes())
