@@ -1,10 +1,19 @@
 import os
 from pathlib import Path
 
+import camb
 import pytest
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def keep_camb_accuracy():
+    """pyccl changes this setting for the whole process, which moves the reference chi2 of later tests."""
+    before = camb.config.AccuracyTarget
+    yield
+    camb.config.AccuracyTarget = before
 
 
 @pytest.fixture(scope="session")

@@ -90,9 +90,9 @@ def test_mixtures_weight_the_nine_feedback_models_alike():
 
 def test_shared_and_own_covariance_are_recovered():
     rng = np.random.default_rng(0)
-    world = np.repeat(np.arange(4000), 6)
+    world = np.repeat(np.arange(40000), 6)
     terms, loading = with_constant(rng.standard_normal((len(world), 1))), rng.standard_normal((3, 2, 5))
-    unknowns = np.einsum("ic,cpa,ip->ia", rng.standard_normal((4000, 3))[world], loading, terms)
+    unknowns = np.einsum("ic,cpa,ip->ia", rng.standard_normal((40000, 3))[world], loading, terms)
     unknowns += rng.standard_normal(unknowns.shape)
     shared = shared_covariance(unknowns, terms, world)
     assert shared == pytest.approx(np.einsum("cpa,cqb->paqb", loading, loading), rel=0.1, abs=0.15)

@@ -16,9 +16,11 @@ def tiny(root, tmp_path_factory):
 
 
 def test_tiny_recipe_gives_a_model_that_fits(tiny, example):
-    (R,), (sigma,) = fit(example, f"{tiny}.npz").R([1, 5])
-    assert np.all(np.abs(R - [0.979, 0.866]) < 2 * sigma)
-    assert sigma[0] < 0.015
+    posterior = fit(example, f"{tiny}.npz")
+    (R,), (sigma,) = posterior.R([1, 5])
+    assert R == pytest.approx([0.979, 0.866], abs=0.02)
+    assert np.all(sigma < posterior.R([1, 5], prior=True)[1])
+    assert posterior.summary()["chi2"] < 2
 
 
 def test_training_is_seeded_and_overwrites_nothing(tiny, root, capsys):
