@@ -34,7 +34,7 @@ def run_emcee(analysis: Analysis, steps: int, seed: int) -> tuple[np.ndarray, fl
     burn_in = steps // 5
     tau = sampler.get_autocorr_time(discard=burn_in, tol=AUTOCORRELATION_LENGTHS).max()
     x = sampler.get_chain(discard=burn_in, thin=max(int(tau / 4), 1), flat=True)
-    R = prediction.R(analysis.complete(x, rng), K_H_PER_MPC, analysis.z)[:, 0]
+    R = prediction.R(prediction.complete(x, rng), K_H_PER_MPC, analysis.z)[:, 0]
     lengths = (steps - burn_in) / tau
     return R, WALKERS * lengths, lengths
 

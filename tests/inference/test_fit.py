@@ -1,4 +1,5 @@
 import json
+import runpy
 from dataclasses import replace
 
 import emcee
@@ -150,3 +151,11 @@ def test_command_writes_json_chain_and_figures(example, tmp_path, capsys):
     assert "--force" in capsys.readouterr().err
     assert (tmp_path / "new/run.1.txt").read_text() == "mine"
     assert main([*words, "--force"]) == 0
+
+
+def test_the_poor_fit_comes_from_the_outer_apertures(root, real_bins):
+    rows = runpy.run_path(str(root / "examples/diagnose_stack.py"))["diagnose"](str(real_bins[1]))
+    chi2 = {name: float(cell.split()[0]) for name, cell in rows.items()}
+    assert chi2["no change"] > 18
+    assert chi2["any sum of Gaussian clouds"] > 10
+    assert chi2["the inner five apertures alone"] < 7
