@@ -1,6 +1,7 @@
 """Is the signal's sign and size that of a kSZ measurement?"""
 
 import numpy as np
+from scipy.special import chdtr
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
@@ -66,7 +67,8 @@ def check_signal(measurement: Measurement, expected: Array) -> None:
         raise InputError(
             f"{where} {factor:.1e} times the expected signal. {_likely_unit(measurement, factor)}"
         )
-    if reach > 1 and 0 < data @ data < 1e-4 * len(data):
+    # A null test scatters by its errors, or is exactly zero.
+    if reach > 1 and amplitude < _TOO_SMALL and data.any() and chdtr(len(data), data @ data) < 1e-6:
         factor = float(np.linalg.norm(data)) / reach
         raise InputError(
             f"{where} {factor:.1e} times the expected signal, and far smaller than their own errors. Data and "

@@ -50,7 +50,8 @@ def test_stack_of_wrong_sign_or_unit(make_stack, factor, message):
 
 def test_data_and_errors_in_different_units(make_stack):
     stack = make_stack()
-    refused(replace(stack, data=stack.data * 1e-6), "share a unit")
+    for factor in (1e-6, 0.01):
+        refused(replace(stack, data=stack.data * factor), "share a unit")
     refused(replace(stack, covariance=stack.covariance * 1e-12), "errors imply")
 
 
