@@ -18,7 +18,7 @@ def tiny(root, tmp_path_factory):
 def test_tiny_recipe_gives_a_model_that_fits(tiny, example):
     posterior = fit(example, f"{tiny}.npz")
     (R,), (sigma,) = posterior.R([1, 5])
-    assert R == pytest.approx([0.979, 0.866], abs=0.02)
+    assert pytest.approx([0.979, 0.866], abs=0.02) == R
     assert np.all(sigma < posterior.R([1, 5], prior=True)[1])
     assert posterior.summary()["chi2"] < 2
 
