@@ -35,6 +35,10 @@ class Analysis:
             self._require_paper_setup()
         self.galaxies = [describe_galaxies(measurement, model) for measurement in self.measurements]
         self.z = float(np.mean([sample.z for sample in self.galaxies]))
+        self.projections = [
+            projection(measurement, float(model.cosmology.sigma_v_km_s(sample.z))) * sample.depth_factor
+            for measurement, sample in zip(self.measurements, self.galaxies, strict=True)
+        ]
         data_model = self._data_model()
         expected = data_model.model(data_model.draw_prior(64, np.random.default_rng(0)).mean(axis=0))
         for measurement, rows in zip(self.measurements, data_slices(data), strict=True):
@@ -122,11 +126,7 @@ class Analysis:
         return signal
 
     def _data_model(self) -> DataModel:
-        projections = [
-            projection(measurement, float(self.model.cosmology.sigma_v_km_s(sample.z))) * sample.depth_factor
-            for measurement, sample in zip(self.measurements, self.galaxies, strict=True)
-        ]
-        data_model = DataModel.build(self._signal(), self.data, projections)
+        data_model = DataModel.build(self._signal(), self.data, self.projections)
         if isinstance(data_model.signal, GaussianSignal):
             return replace(data_model, signal=along_best_measured(data_model.signal, data_model))
         return data_model

@@ -13,14 +13,13 @@ from threading import Lock
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import MODEL_ELL, continued_basis, products
+from cobaya_ksz.emulator.features import MODEL_ELL, products
 from cobaya_ksz.emulator.network import Network
 from cobaya_ksz.emulator.prior import ANOMALY_LIMIT, CONTEXT_LIMIT, TAIL_NORM, TAIL_SPREAD
 from cobaya_ksz.inference.data_model import DataModel
-from cobaya_ksz.inference.signal import PULL_LIMIT, GaussianSignal
+from cobaya_ksz.inference.signal import CUBIC, PULL_LIMIT, GaussianSignal
 
 _SATURATED = 40.0  # its tanh is exactly 1
-_CUBIC = continued_basis(MODEL_ELL)
 
 
 def _inputs(data_model: DataModel, signal: GaussianSignal, x: Array, error_growth: float) -> list[Array]:
@@ -77,7 +76,7 @@ class FastStep:
             (np.ascontiguousarray(matrix[:, :start]), table[:start], table[start:end])
             for matrix, start, end in zip(layers, edges[8:-2], edges[9:-1], strict=True)
         ]
-        ln_cl = _CUBIC.T @ (a_bb + prior.scatter.T @ anomaly) + shape
+        ln_cl = CUBIC.T @ (a_bb + prior.scatter.T @ anomaly) + shape
         estimate = estimate + PULL_LIMIT * pull
         plain, residual = readout.T @ np.concatenate([one, estimate]), readout[1:].T @ scatter
         trend = readout[1:].T @ prior.residual_trend.T @ scatter

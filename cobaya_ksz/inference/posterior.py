@@ -35,8 +35,7 @@ class Posterior:
     def R_samples(self, k_h_per_Mpc: ArrayLike, z: ArrayLike | None = None, *, prior: bool = False) -> Array:
         """Shape (sample, z, k). Without `z`, at the galaxies' mean redshift."""
         z = self.analysis.z if z is None else z
-        if not np.allclose(z, self.analysis.z, rtol=0, atol=0.01):
-            self.analysis.require_all_redshifts()
+        self._check_redshifts(z)
         return self.prediction.R(self.prior_samples if prior else self.samples, k_h_per_Mpc, z)
 
     def R(
@@ -51,8 +50,7 @@ class Posterior:
     ) -> Array:
         """R times a gravity-only non-linear spectrum of shape (z, k): the mean R, or that of one sample."""
         k_h_per_Mpc = np.divide(k_per_Mpc, self.prediction.h)
-        if not np.allclose(z, self.analysis.z, rtol=0, atol=0.01):
-            self.analysis.require_all_redshifts()
+        self._check_redshifts(z)
         prediction, theta = self.prediction, self.samples if sample is None else self.samples[[sample]]
         coefficients = prediction.coefficients((theta - prediction.loc) / prediction.scale).mean(axis=0)
         R = prediction.basis.R(coefficients, k_h_per_Mpc, z, scale=prediction.baryon_scale)
@@ -100,6 +98,10 @@ class Posterior:
                 diagnostics.data_slices(analysis.data), *fit[1:]
             )
         return summary
+
+    def _check_redshifts(self, z: ArrayLike) -> None:
+        if not np.allclose(z, self.analysis.z, rtol=0, atol=0.01):
+            self.analysis.require_all_redshifts()
 
     def _fiducial_R_k1(self) -> Array:
         """At the simulations' own baryon fraction."""

@@ -14,7 +14,7 @@ from cobaya_ksz.emulator.model import DefaultModel, PaperModel
 from cobaya_ksz.emulator.prior import limited, residual_size, shape_terms
 from cobaya_ksz.inference.galaxies import GalaxySample
 
-_CUBIC = continued_basis(MODEL_ELL)
+CUBIC = continued_basis(MODEL_ELL)
 PULL_LIMIT = 4.0  # in units of the prior's width: data far from the prior cannot push R without bound
 
 
@@ -92,7 +92,7 @@ class GaussianSignal:
         prior, state = self.model.prior, self._state(x)
         anomaly, galaxies = state[:, :4], state[:, 4:]
         a_bb = prior.mean(galaxies) + anomaly @ prior.scatter
-        ln_cl = a_bb @ _CUBIC + shape_terms(anomaly, galaxies) @ prior.shape
+        ln_cl = a_bb @ CUBIC + shape_terms(anomaly, galaxies) @ prior.shape
         return ln_cl.reshape(*x.shape[:-1], len(self.centre), -1)
 
     def coefficients(self, x: Array, residual: Array, error_growth: float) -> Array:
@@ -149,7 +149,7 @@ class BoxSignal:
         return kept[:count]
 
     def ln_spectra(self, x: Array) -> Array:
-        return ((self.low + x * self.width) @ _CUBIC)[..., None, :]
+        return ((self.low + x * self.width) @ CUBIC)[..., None, :]
 
     def coefficients(self, x: Array, residual: Array, error_growth: float) -> Array:
         coefficients = self.model.network.bulk(self._features(x).reshape(-1, 9))

@@ -101,6 +101,12 @@ class Section:
             raise self.error(key, f"is {value:g}. It must lie between {low:g} and {high:g}: check its unit.")
         return value
 
+    def whole_number(self, key: str, low: int, high: int) -> int:
+        value = self.number(key)
+        if not (value.is_integer() and low <= value <= high):
+            raise self.error(key, f"is {value:g}. It must be a whole number from {low} to {high}.")
+        return int(value)
+
     def interval(self, key: str) -> tuple[float, float]:
         low, high = self._pair(key, "two numbers, [lowest, highest]")
         if not 0 <= low < high:

@@ -163,10 +163,13 @@ def shell_spectra(
     run: str = flamingo.FIDUCIAL_RUN,
     settings: HaloSettings = HaloSettings(),  # noqa: B008
     squeezed: bool = False,
+    log_min_halo_mass_Msun_h: float = 0.0,
 ) -> tuple[Array, Array]:
     """C_bb and C_gg of HODs of shape (sample, 6), with the gas of one run."""
     halos = halos_at(cosmology, z)
-    galaxies, profiles = populate_hods(halos, hods), galaxy_profiles(halos, settings)
+    occupied = np.log10(MASS_MSUN_H) >= log_min_halo_mass_Msun_h
+    galaxies = populate(halos, *(mean * occupied for mean in occupation(hods, MASS_MSUN_H)))
+    profiles = galaxy_profiles(halos, settings)
     gas = halo_cross_spectra(halos, mixed_fractions({run: 1.0}, z), settings)
     cl_bb = ksz_spectrum(galaxies, profiles, gas, ell_bb, squeezed=squeezed)
     return cl_bb, galaxy_spectrum(galaxies, profiles, settings, ell_gg)

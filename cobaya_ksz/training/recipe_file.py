@@ -19,13 +19,6 @@ _HOD_LIMITS = {
 }
 
 
-def _count(section: Section, key: str, low: int, high: int) -> int:
-    value = section.number(key, low, high)
-    if value % 1:
-        raise section.error(key, f"is {value:g}. It must be a whole number.")
-    return int(value)
-
-
 def _range(section: Section, key: str, low: float, high: float) -> tuple[float, float]:
     values = [to_number(text) for text in section.texts(key)]
     if len(values) != 2 or not low <= values[0] <= values[1] <= high:
@@ -53,8 +46,8 @@ def _network(section: Section) -> NetworkRecipe:
         )
     return NetworkRecipe(
         hidden=tuple(map(int, widths)),
-        batch=_count(section, "batch", 1, 10**6),
-        epochs=_count(section, "epochs", 1, 10**5),
+        batch=section.whole_number("batch", 1, 10**6),
+        epochs=section.whole_number("epochs", 1, 10**5),
         learning_rate=section.number("learning_rate", 1e-7, 1),
     )
 
@@ -79,13 +72,13 @@ def load_recipe(path: str | Path) -> Recipe:
         path=Path(path),
         name=document.text("name"),
         method=method,
-        seed=_count(document, "seed", 0, 2**31 - 1),
+        seed=document.whole_number("seed", 0, 2**31 - 1),
         source=_source(document),
         run_names=_run_names(document),
         z_range=_range(document, "z_range", 0.05, 1.5),
         hod_ranges={name: _range(hods, name, *_HOD_LIMITS[name]) for name in HOD_RANGE_NAMES},
-        hods_per_shell=_count(document, "hods_per_shell", 1, 10**4),
+        hods_per_shell=document.whole_number("hods_per_shell", 1, 10**4),
         network=_network(document.section("network", ("hidden", "batch", "epochs", "learning_rate"))),
-        worlds=_count(document, "worlds", 20, 10**5) if method == "default" else 0,
-        cosmologies=_count(document, "cosmologies", 2, 1000) if method == "default" else 0,
+        worlds=document.whole_number("worlds", 20, 10**5) if method == "default" else 0,
+        cosmologies=document.whole_number("cosmologies", 2, 1000) if method == "default" else 0,
     )

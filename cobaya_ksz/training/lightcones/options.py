@@ -49,7 +49,9 @@ def read_options(recipe: Recipe) -> Options:
     known = ["kind", *(field.name for field in fields(Options))]
     source = Section(recipe.path, {"source": dict(recipe.source)}).section("source", known)
     given: dict = {key: source.number(key, *limits) for key, limits in _NUMBERS.items() if key in source}
-    given |= {key: _whole(source, key, *limits) for key, limits in _WHOLE_NUMBERS.items() if key in source}
+    given |= {
+        key: source.whole_number(key, *limits) for key, limits in _WHOLE_NUMBERS.items() if key in source
+    }
     if source.one_of("path", "server") == "path":
         given["path"] = source.path("path").resolve()
         if not (given["path"] / "FLAMINGO").is_dir():
@@ -66,10 +68,3 @@ def read_options(recipe: Recipe) -> Options:
             "lmax", f"is {options.lmax}. Pixels alias above 1.5 nside: lower it or raise nside."
         )
     return options
-
-
-def _whole(source: Section, key: str, low: int, high: int) -> int:
-    value = source.number(key)
-    if not (value.is_integer() and low <= value <= high):
-        raise source.error(key, f"is {value:g}. It must be a whole number from {low} to {high}.")
-    return int(value)

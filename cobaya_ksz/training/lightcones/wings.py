@@ -8,12 +8,8 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.physics import spectra
 from cobaya_ksz.physics.cosmology import Cosmology
-from cobaya_ksz.physics.gas import halo_cross_spectra, mixed_fractions
-from cobaya_ksz.physics.halos import MASS_MSUN_H, halos_at
-from cobaya_ksz.physics.hod import occupation
-from cobaya_ksz.physics.settings import HaloSettings
+from cobaya_ksz.physics.spectra import shell_spectra
 from cobaya_ksz.sky.harmonics import BAND_WIDTH
 from cobaya_ksz.training.lightcones.options import ELL_MAX, ELL_MIN
 from cobaya_ksz.training.lightcones.shell import ShellTask
@@ -64,14 +60,14 @@ def smoothing(ell: Array, band_ell: Array) -> Array:
 
 def model_spectra(task: ShellTask, cosmology: Cosmology) -> tuple[Array, Array]:
     """C_bb and C_gg of the halo model on `MODEL_ELL`, without the halos that are too light to be read."""
-    halos, settings = halos_at(cosmology, task.z), HaloSettings()
-    is_read = np.log10(MASS_MSUN_H) >= task.options.log_min_halo_mass_Msun_h
-    galaxies = spectra.populate(halos, *(mean * is_read for mean in occupation(task.hods, MASS_MSUN_H)))
-    profiles = spectra.galaxy_profiles(halos, settings)
-    gas = halo_cross_spectra(halos, mixed_fractions({task.run: 1.0}, task.z), settings)
-    return (
-        spectra.ksz_spectrum(galaxies, profiles, gas, MODEL_ELL),
-        spectra.galaxy_spectrum(galaxies, profiles, settings, MODEL_ELL),
+    return shell_spectra(
+        cosmology,
+        task.z,
+        task.hods,
+        ell_bb=MODEL_ELL,
+        ell_gg=MODEL_ELL,
+        run=task.run,
+        log_min_halo_mass_Msun_h=task.options.log_min_halo_mass_Msun_h,
     )
 
 

@@ -13,7 +13,6 @@ from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.inference.data_model import velocity_groups
 from cobaya_ksz.inference.diagnostics import POOR, agreement, data_slices
 from cobaya_ksz.inference.peak import find_peak
-from cobaya_ksz.inference.projection import projection
 from cobaya_ksz.inference.sampler import sample
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.physics.settings import HaloSettings
@@ -33,13 +32,9 @@ def universes(
     z, k, response = flamingo.measured_response()
     tables = np.array([response[run.same_feedback_as] for run in runs])
     run_R = resample_R(tables, z, k, np.array([analysis.z]), K_H_PER_MPC)[:, 0]
-    matrices = [
-        projection(measurement, float(cosmology.sigma_v_km_s(galaxies.z))) * galaxies.depth_factor
-        for measurement, galaxies in zip(analysis.measurements, analysis.galaxies, strict=True)
-    ]
     for _ in tqdm(range(count), desc="universes", disable=None, leave=False):
         weights, settings, signals = draw_mixture(runs, rng), HaloSettings.draw(rng), []
-        for galaxies, matrix in zip(analysis.galaxies, matrices, strict=True):
+        for galaxies, matrix in zip(analysis.galaxies, analysis.projections, strict=True):
             assert galaxies.draws is not None
             chosen = rng.choice(galaxies.draws.hods, hods, p=galaxies.draws.weights)
             samples = add_scatter(shell_samples(runs, weights, settings, cosmology, galaxies.z, chosen), rng)
