@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import cobaya_ksz
-from cobaya_ksz.measurement.bandpowers import top_hat_bands
+from cobaya_ksz.measurement.io.bandpowers import top_hat_bands
 from cobaya_ksz.training import halo_source
 from cobaya_ksz.training.fit_response import fit_response
 from cobaya_ksz.training.pipeline import fit_examples, prepare

@@ -12,7 +12,7 @@ _HOME = {
     "KSZSuppression": "theory",
     "fit": "inference.posterior",
     "load_measurement": "measurement",
-    "load_model": "emulator.model_file",
+    "load_model": "models.model_file",
 }
 __all__ = list(_HOME)
 

@@ -5,8 +5,8 @@ from typing import Any
 from cobaya.likelihood import Likelihood
 
 from cobaya_ksz import __version__
-from cobaya_ksz.cobaya_internals import calling_model, refusing
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.hosts.cobaya_internals import calling_model, refusing
 
 LOGLIKE = "ksz_loglike"
 

@@ -9,12 +9,20 @@ from cobaya.theories.cosmo import PowerSpectrumInterpolator
 from cobaya.theory import Provider, Theory
 from numpy.typing import ArrayLike
 
-from cobaya_ksz import __version__, cobaya_checks
-from cobaya_ksz import cobaya_internals as internals
+from cobaya_ksz import __version__
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.cobaya_boltzmann import MATTER, Boltzmann, Grid, Pair, SuppressibleInterpolator, traces_matter
-from cobaya_ksz.cobaya_options import fingerprint, load_analysis, params_block
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.hosts import cobaya_checks
+from cobaya_ksz.hosts import cobaya_internals as internals
+from cobaya_ksz.hosts.cobaya_boltzmann import (
+    MATTER,
+    Boltzmann,
+    Grid,
+    Pair,
+    SuppressibleInterpolator,
+    traces_matter,
+)
+from cobaya_ksz.hosts.cobaya_options import fingerprint, load_analysis, params_block
 from cobaya_ksz.inference.analysis import Prediction
 from cobaya_ksz.likelihood import LOGLIKE
 from cobaya_ksz.physics.constants import SHELL_DEPTH_Z

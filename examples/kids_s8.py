@@ -22,8 +22,8 @@ from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.cli.output import add_force, claim
-from cobaya_ksz.emulator.prior import TAIL_NORM, TAIL_SPREAD
 from cobaya_ksz.inference.prediction import Prediction
+from cobaya_ksz.models.prior import TAIL_NORM, TAIL_SPREAD
 
 THEORY, KSZ = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
 KIDS = "cosmosis2cobaya.likelihood.2pt.cosebis.simple_like.cosebis_like"

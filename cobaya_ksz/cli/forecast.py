@@ -9,8 +9,8 @@ from cobaya_ksz.cli.output import add_force, claim, file_prefix, whole_number
 from cobaya_ksz.errors import InputError
 
 if TYPE_CHECKING:
+    from cobaya_ksz.forecast.mock import Truth
     from cobaya_ksz.physics.cosmology import CosmologyParameters
-    from cobaya_ksz.sky.forecast import Truth
 
 PAPER_SURVEY = Path(__file__).parents[1] / "data" / "example" / "survey.yaml"
 _SIMULATIONS = (50, 100_000)  # fewer leave the errors uncertain by over 10%
@@ -51,15 +51,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
-    from cobaya_ksz.emulator.model_file import load_model
+    from cobaya_ksz.forecast.mock import forecast, halo_model_truth
+    from cobaya_ksz.forecast.survey import load_survey
     from cobaya_ksz.inference.analysis import Analysis
     from cobaya_ksz.inference.posterior import SUMMARY_K_H_PER_MPC, fit
     from cobaya_ksz.inference.report import describe
-    from cobaya_ksz.measurement.write import measurement_path, measurement_paths, write_measurement
+    from cobaya_ksz.measurement.io.write import measurement_path, measurement_paths, write_measurement
+    from cobaya_ksz.models.model_file import load_model
     from cobaya_ksz.physics.cosmology import compute_cosmology
     from cobaya_ksz.plots.fit import plot_data, plot_suppression
-    from cobaya_ksz.sky.forecast import forecast, halo_model_truth
-    from cobaya_ksz.sky.forecast_survey import load_survey
 
     if arguments.simulations and not _SIMULATIONS[0] <= arguments.simulations <= _SIMULATIONS[1]:
         raise InputError(
@@ -111,8 +111,8 @@ def run(arguments: argparse.Namespace) -> None:
 def _training_truth(path: Path, index: int) -> "tuple[Truth, CosmologyParameters]":
     import numpy as np
 
+    from cobaya_ksz.forecast.mock import Truth, interpolate_spectrum
     from cobaya_ksz.physics.constants import C_KM_S, SHELL_DEPTH_Z
-    from cobaya_ksz.sky.forecast import Truth, interpolate_spectrum
     from cobaya_ksz.training.training_set import load_training_set
 
     training_set = load_training_set(path)

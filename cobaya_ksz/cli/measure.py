@@ -39,10 +39,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
+    from cobaya_ksz.maps.measure import measure
     from cobaya_ksz.measurement import load_measurement
-    from cobaya_ksz.measurement.write import measurement_path, measurement_paths, write_measurement
-    from cobaya_ksz.sky.measure import measure
-    from cobaya_ksz.sky.measure_plot import plot_spectra
+    from cobaya_ksz.measurement.io.write import measurement_path, measurement_paths, write_measurement
+    from cobaya_ksz.plots.measurement import plot_spectra
 
     if arguments.threads < 1:
         raise InputError(f"--threads is {arguments.threads}. Give 1 or more.")

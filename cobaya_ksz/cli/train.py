@@ -49,7 +49,7 @@ def _needs(recipe: "Recipe", work_dir: Path) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from cobaya_ksz.emulator.model_file import save_model
+    from cobaya_ksz.models.model_file import save_model
     from cobaya_ksz.plots.validation import plot_errors
     from cobaya_ksz.training.accuracy import K_H_PER_MPC
     from cobaya_ksz.training.pipeline import train

@@ -45,15 +45,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from cobaya_ksz.emulator.model import DefaultModel
-    from cobaya_ksz.emulator.model_file import load_model
     from cobaya_ksz.inference.analysis import Analysis
+    from cobaya_ksz.models.model import DefaultModel
+    from cobaya_ksz.models.model_file import load_model
     from cobaya_ksz.training import halo_source
     from cobaya_ksz.training.pipeline import prepare
     from cobaya_ksz.training.recipe import Recipe
     from cobaya_ksz.training.tensorflow_fit import require_libraries
     from cobaya_ksz.training.training_set import load_training_set
-    from cobaya_ksz.training.validation.suite import PARTS, Setup
+    from cobaya_ksz.validation.suite import PARTS, Setup
 
     model, parts = load_model(arguments.model), arguments.only or list(PARTS)
     if unknown := [part for part in parts if part not in PARTS]:

@@ -8,9 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.model import DefaultModel, Model, PaperModel
-from cobaya_ksz.emulator.model_file import load_model
-from cobaya_ksz.emulator.response import baryon_fraction_ratio, error_growth
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.checks import check_signal
 from cobaya_ksz.inference.data_model import DataModel
@@ -22,6 +19,9 @@ from cobaya_ksz.inference.prediction import Prediction
 from cobaya_ksz.inference.projection import projection
 from cobaya_ksz.inference.signal import BoxSignal, GaussianSignal, Signal
 from cobaya_ksz.measurement import Bands, GalaxySpectrum, Measurement, MeasurementSet, load_measurements
+from cobaya_ksz.models.model import DefaultModel, Model, PaperModel
+from cobaya_ksz.models.model_file import load_model
+from cobaya_ksz.models.response import baryon_fraction_ratio, error_growth
 from cobaya_ksz.physics.cosmology import Cosmology
 
 Measurements = str | Path | Measurement | Sequence[str | Path | Measurement]

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import MODEL_ELL
 from cobaya_ksz.inference.signal import GaussianSignal, Signal
 from cobaya_ksz.measurement.types import Measurement, MeasurementSet
+from cobaya_ksz.models.features import MODEL_ELL
 
 
 def velocity_groups(measurements: tuple[Measurement, ...]) -> list[list[int]]:

@@ -7,11 +7,11 @@ from scipy.linalg import block_diag
 from scipy.special import chdtrc
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.model import Model
-from cobaya_ksz.emulator.suppression import resample_R
 from cobaya_ksz.inference.data_model import DataModel
 from cobaya_ksz.inference.peak import Peak
 from cobaya_ksz.measurement.types import Apertures, MeasurementSet
+from cobaya_ksz.models.model import Model
+from cobaya_ksz.models.suppression import resample_R
 
 POOR = 0.05
 

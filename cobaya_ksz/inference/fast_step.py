@@ -13,11 +13,11 @@ from threading import Lock
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import MODEL_ELL, products
-from cobaya_ksz.emulator.network import Network
-from cobaya_ksz.emulator.prior import ANOMALY_LIMIT, CONTEXT_LIMIT, TAIL_NORM, TAIL_SPREAD
 from cobaya_ksz.inference.data_model import DataModel
 from cobaya_ksz.inference.signal import CUBIC, PULL_LIMIT, GaussianSignal
+from cobaya_ksz.models.features import MODEL_ELL, products
+from cobaya_ksz.models.network import Network
+from cobaya_ksz.models.prior import ANOMALY_LIMIT, CONTEXT_LIMIT, TAIL_NORM, TAIL_SPREAD
 
 _SATURATED = 40.0  # its tanh is exactly 1
 

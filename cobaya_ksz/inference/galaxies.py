@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import GG_RANGE, MODEL_ELL, fit_cubic, galaxy_features
-from cobaya_ksz.emulator.model import DefaultModel, Model
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.measurement.types import Galaxies, GalaxySpectrum, HODPrior, Measurement
+from cobaya_ksz.models.features import GG_RANGE, MODEL_ELL, fit_cubic, galaxy_features
+from cobaya_ksz.models.model import DefaultModel, Model
 from cobaya_ksz.physics.constants import C_KM_S, SHELL_DEPTH_Z
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.halos import halos_at

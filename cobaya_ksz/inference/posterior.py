@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.model import Model
-from cobaya_ksz.emulator.model_file import load_model
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference import diagnostics
 from cobaya_ksz.inference.analysis import Analysis, Measurements
 from cobaya_ksz.inference.prediction import Prediction
 from cobaya_ksz.inference.sampler import Draws, sample
 from cobaya_ksz.measurement import MeasurementSet, load_measurements
+from cobaya_ksz.models.model import Model
+from cobaya_ksz.models.model_file import load_model
 from cobaya_ksz.physics.cosmology import Cosmology
 
 SUMMARY_K_H_PER_MPC = (0.5, 1.0, 2.0, 5.0)

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.suppression import SuppressionBasis, keep_positive
 from cobaya_ksz.inference.data_model import DataModel
 from cobaya_ksz.inference.fast_step import FastStep
 from cobaya_ksz.inference.peak import Peak
 from cobaya_ksz.inference.signal import BoxSignal
+from cobaya_ksz.models.suppression import SuppressionBasis, keep_positive
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import MODEL_ELL, continued_basis
-from cobaya_ksz.emulator.model import DefaultModel, PaperModel
-from cobaya_ksz.emulator.prior import limited, residual_size, shape_terms
 from cobaya_ksz.inference.galaxies import GalaxySample
+from cobaya_ksz.models.features import MODEL_ELL, continued_basis
+from cobaya_ksz.models.model import DefaultModel, PaperModel
+from cobaya_ksz.models.prior import limited, residual_size, shape_terms
 
 CUBIC = continued_basis(MODEL_ELL)
 PULL_LIMIT = 4.0  # in units of the prior's width: data far from the prior cannot push R without bound

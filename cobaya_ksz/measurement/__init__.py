@@ -1,7 +1,7 @@
 """Files in, a checked Measurement out."""
 
 from cobaya_ksz.measurement.combine import load_measurements
-from cobaya_ksz.measurement.load import load_measurement
+from cobaya_ksz.measurement.io.load import load_measurement
 from cobaya_ksz.measurement.types import (
     Apertures,
     Bands,

@@ -9,12 +9,12 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement import limits
-from cobaya_ksz.measurement.covariance import checked_covariance
 from cobaya_ksz.measurement.fingerprint import fingerprint
-from cobaya_ksz.measurement.load import load_measurement
-from cobaya_ksz.measurement.numpy_files import COVARIANCE_NAMES
-from cobaya_ksz.measurement.tables import read_matrix
+from cobaya_ksz.measurement.io import limits
+from cobaya_ksz.measurement.io.covariance import checked_covariance
+from cobaya_ksz.measurement.io.load import load_measurement
+from cobaya_ksz.measurement.io.numpy_files import COVARIANCE_NAMES
+from cobaya_ksz.measurement.io.tables import read_matrix
 from cobaya_ksz.measurement.types import Bands, Galaxies, Measurement, MeasurementSet, Selection
 
 Source = str | Path | Measurement

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from cobaya_ksz.double_counting import refuse_feedback
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.hosts.double_counting import refuse_feedback
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.montepython import NAME
 from cobaya_ksz.montepython.options import DERIVED, Options

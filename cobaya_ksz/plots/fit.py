@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.model import PaperModel
 from cobaya_ksz.inference.diagnostics import data_slices, fit_quality, simulated_R
 from cobaya_ksz.inference.posterior import Posterior
 from cobaya_ksz.measurement import Bands
+from cobaya_ksz.models.model import PaperModel
 from cobaya_ksz.physics.flamingo import runs
 from cobaya_ksz.plots.style import COLOURS, K_LABEL, R_LABEL, panels, save
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.model import Model
-from cobaya_ksz.emulator.suppression import SuppressionBasis, resample_R
+from cobaya_ksz.models.model import Model
+from cobaya_ksz.models.suppression import SuppressionBasis, resample_R
 from cobaya_ksz.training.preprocessing import Examples
 from cobaya_ksz.training.training_set import TrainingSet
 

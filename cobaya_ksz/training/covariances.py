@@ -3,8 +3,8 @@
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import products
-from cobaya_ksz.emulator.prior import OwnCovariance
+from cobaya_ksz.models.features import products
+from cobaya_ksz.models.prior import OwnCovariance
 
 
 def positive_part(matrix: Array) -> Array:

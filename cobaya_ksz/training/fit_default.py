@@ -3,10 +3,10 @@
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import MODEL_ELL, continued_basis, interpolation_matrix
-from cobaya_ksz.emulator.model import DefaultModel
-from cobaya_ksz.emulator.network import Network
-from cobaya_ksz.emulator.prior import (
+from cobaya_ksz.models.features import MODEL_ELL, continued_basis, interpolation_matrix
+from cobaya_ksz.models.model import DefaultModel
+from cobaya_ksz.models.network import Network
+from cobaya_ksz.models.prior import (
     GaussianPrior,
     HODKnowledge,
     context_terms,
@@ -14,8 +14,8 @@ from cobaya_ksz.emulator.prior import (
     limited,
     shape_terms,
 )
-from cobaya_ksz.emulator.response import CosmologyResponse
-from cobaya_ksz.emulator.suppression import SuppressionBasis
+from cobaya_ksz.models.response import CosmologyResponse
+from cobaya_ksz.models.suppression import SuppressionBasis
 from cobaya_ksz.training.covariances import (
     own_covariance,
     residual_trend,

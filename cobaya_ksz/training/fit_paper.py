@@ -6,10 +6,10 @@ import numpy as np
 from scipy.signal import savgol_filter
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.model import PaperModel
-from cobaya_ksz.emulator.network import Affine, Network
-from cobaya_ksz.emulator.prior import BoxPrior
-from cobaya_ksz.emulator.suppression import SuppressionBasis, resample_R
+from cobaya_ksz.models.model import PaperModel
+from cobaya_ksz.models.network import Affine, Network
+from cobaya_ksz.models.prior import BoxPrior
+from cobaya_ksz.models.suppression import SuppressionBasis, resample_R
 from cobaya_ksz.physics.cosmology import CosmologyParameters
 from cobaya_ksz.training.preprocessing import COMPONENTS, Examples, common_fields
 from cobaya_ksz.training.recipe import Recipe

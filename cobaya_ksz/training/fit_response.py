@@ -7,8 +7,8 @@ from scipy.stats import qmc
 from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import GG_RANGE, MODEL_ELL, fit_cubic, galaxy_features, interpolation_matrix
-from cobaya_ksz.emulator.response import (
+from cobaya_ksz.models.features import GG_RANGE, MODEL_ELL, fit_cubic, galaxy_features, interpolation_matrix
+from cobaya_ksz.models.response import (
     CosmologyResponse,
     baryon_fraction_ratio,
     cosmology_offsets,

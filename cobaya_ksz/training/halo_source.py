@@ -7,7 +7,7 @@ from scipy.special import erfc
 from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import BB_RANGE, GG_RANGE, MODEL_ELL
+from cobaya_ksz.models.features import BB_RANGE, GG_RANGE, MODEL_ELL
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
 from cobaya_ksz.physics.cosmology import Cosmology, compute_cosmology

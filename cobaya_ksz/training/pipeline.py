@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.model import Model
-from cobaya_ksz.emulator.response import CosmologyResponse
+from cobaya_ksz.models.model import Model
+from cobaya_ksz.models.response import CosmologyResponse
 from cobaya_ksz.training.accuracy import relative_errors, summarise_errors
 from cobaya_ksz.training.fit_default import fit_default
 from cobaya_ksz.training.fit_paper import fit_paper

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import BB_RANGE, GG_RANGE, fit_cubic, galaxy_features
-from cobaya_ksz.emulator.network import Affine
-from cobaya_ksz.emulator.prior import GalaxyDomain
+from cobaya_ksz.models.features import BB_RANGE, GG_RANGE, fit_cubic, galaxy_features
+from cobaya_ksz.models.network import Affine
+from cobaya_ksz.models.prior import GalaxyDomain
 from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
 from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.training.recipe import Recipe

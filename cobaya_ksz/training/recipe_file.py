@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cobaya_ksz.measurement.document import Section, read_document, to_number
+from cobaya_ksz.measurement.io.document import Section, read_document, to_number
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.training.recipe import HOD_RANGE_NAMES, NetworkRecipe, Recipe
 

@@ -10,8 +10,8 @@ import numpy as np
 from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.emulator.features import with_constant
-from cobaya_ksz.emulator.network import Network
+from cobaya_ksz.models.features import with_constant
+from cobaya_ksz.models.network import Network
 from cobaya_ksz.training.recipe import NetworkRecipe
 
 Loss = Callable[[Any, Any], Any]

@@ -9,13 +9,13 @@ import yaml
 
 from cobaya_ksz.cli import main
 from cobaya_ksz.cli.forecast import PAPER_SURVEY
+from cobaya_ksz.forecast import noise
+from cobaya_ksz.forecast.mock import forecast, halo_model_truth
+from cobaya_ksz.forecast.survey import load_survey
 from cobaya_ksz.measurement import Gaussian, load_measurement
-from cobaya_ksz.measurement.bandpowers import top_hat_bands
+from cobaya_ksz.measurement.io.bandpowers import top_hat_bands
 from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.physics.flamingo import runs
-from cobaya_ksz.sky import forecast_noise
-from cobaya_ksz.sky.forecast import forecast, halo_model_truth
-from cobaya_ksz.sky.forecast_survey import load_survey
 from cobaya_ksz.training.training_set import Samples, TrainingSet, save_training_set
 
 
@@ -35,8 +35,8 @@ def survey_file(folder, changes):
 def test_simulations_agree_with_the_formula():
     edges, ell = np.arange(100, 301, 10), np.arange(301.0)
     spectra = top_hat_bands(edges[:-1], edges[1:] - 1), 1 + 100 / (ell + 1), 1 + (200 / (ell + 1)) ** 4, 0.2
-    simulated = forecast_noise.simulated_variance(*spectra, simulations=750, rng=np.random.default_rng(0))
-    ratio = simulated / forecast_noise.analytic_variance(*spectra)
+    simulated = noise.simulated_variance(*spectra, simulations=750, rng=np.random.default_rng(0))
+    ratio = simulated / noise.analytic_variance(*spectra)
     print(f"simulated over analytic variance: {ratio.mean():.3f} +- {ratio.std() / np.sqrt(20):.3f}")
     assert ratio.mean() == pytest.approx(1, abs=0.04)  # 750 skies give 5% in each of 20 bands
     np.testing.assert_allclose(ratio, 1, atol=0.2)
@@ -44,7 +44,7 @@ def test_simulations_agree_with_the_formula():
 
 def test_the_cmb_has_its_first_peak():
     ell = np.arange(6001)
-    power_muK2 = ell * (ell + 1) / (2 * np.pi) * forecast_noise.cmb_spectrum(6000) * 2.7255e6**2
+    power_muK2 = ell * (ell + 1) / (2 * np.pi) * noise.cmb_spectrum(6000) * 2.7255e6**2
     assert power_muK2.argmax() == pytest.approx(220, abs=3)
     assert power_muK2.max() == pytest.approx(5730, rel=0.03)  # Planck
 

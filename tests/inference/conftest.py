@@ -6,7 +6,7 @@ import pytest
 
 from cobaya_ksz import load_measurement
 from cobaya_ksz.measurement import Apertures, Galaxies, Gaussian, HODPrior, Measurement
-from cobaya_ksz.measurement.stack import gaussian_beam
+from cobaya_ksz.measurement.io.stack import gaussian_beam
 from cobaya_ksz.physics.aperture import stack_matrix
 from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.physics.hod import HOD_NAMES

@@ -9,9 +9,9 @@ import pytest
 
 from cobaya_ksz import InputError, fit
 from cobaya_ksz.cli import main
-from cobaya_ksz.emulator.features import MODEL_ELL
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.measurement import Gaussian
+from cobaya_ksz.models.features import MODEL_ELL
 from cobaya_ksz.physics.cosmology import compute_cosmology
 
 K = [1.0, 5.0]

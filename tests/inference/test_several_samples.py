@@ -6,7 +6,7 @@ import pytest
 from cobaya_ksz import fit
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.measurement import Gaussian
-from cobaya_ksz.training.validation.universes import brute_force_posterior, coverage_in_universes
+from cobaya_ksz.validation.universes import brute_force_posterior, coverage_in_universes
 
 K = [1.0, 5.0]
 REDSHIFTS = (0.5, 0.7, 0.9, 1.05)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cobaya_ksz import load_model
-from cobaya_ksz.emulator.features import with_constant
+from cobaya_ksz.models.features import with_constant
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.training import halo_source
 from cobaya_ksz.training.accuracy import relative_errors, summarise_errors
@@ -14,9 +14,9 @@ from cobaya_ksz.training.covariances import own_covariance, shared_covariance
 from cobaya_ksz.training.mixing import draw_mixture, feedback_groups
 from cobaya_ksz.training.preprocessing import make_examples
 from cobaya_ksz.training.recipe_file import load_recipe
-from cobaya_ksz.training.validation import coverage, mocks
-from cobaya_ksz.training.validation.cosmology_bias import cosmology_bias
-from cobaya_ksz.training.validation.retraining import folds
+from cobaya_ksz.validation import coverage, mocks
+from cobaya_ksz.validation.cosmology_bias import cosmology_bias
+from cobaya_ksz.validation.retraining import folds
 
 RUNS = tuple(flamingo.runs().values())
 

@@ -7,8 +7,8 @@ import healpy as hp
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.sky.harmonics import Bands, cross_spectrum, map_alm, pixel_window
-from cobaya_ksz.sky.template import Catalogue, density_alm, density_map, template_alm, template_map
+from cobaya_ksz.maps.harmonics import Bands, cross_spectrum, map_alm, pixel_window
+from cobaya_ksz.maps.template import Catalogue, density_alm, density_map, template_alm, template_map
 
 
 def deconvolved_alm(ring_map: Array, lmax: int, *, threads: int = 1) -> Array:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from cobaya_ksz.measurement.document import Section
-from cobaya_ksz.sky.harmonics import Bands
+from cobaya_ksz.maps.harmonics import Bands
+from cobaya_ksz.measurement.io.document import Section
 from cobaya_ksz.training.recipe import Recipe
 
 ELL_MIN = 50

@@ -10,13 +10,13 @@ import numpy as np
 from tqdm import tqdm
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.maps.harmonics import BAND_WIDTH
 from cobaya_ksz.physics.cosmology import compute_cosmology
-from cobaya_ksz.sky.harmonics import BAND_WIDTH
 from cobaya_ksz.training.lightcones.checkpoints import Checkpoints
 from cobaya_ksz.training.lightcones.layout import Layout
 from cobaya_ksz.training.lightcones.options import ELL_MIN, Options, read_options
+from cobaya_ksz.training.lightcones.power_ratio import R_K_H_PER_MPC, R_Z, ResponseTask
 from cobaya_ksz.training.lightcones.readers import CATALOGUE_DATASETS, DOPPLER_B, LIGHTCONE_DATASETS
-from cobaya_ksz.training.lightcones.response import R_K_H_PER_MPC, R_Z, ResponseTask
 from cobaya_ksz.training.lightcones.shell import ShellTask, shell_number
 from cobaya_ksz.training.lightcones.store import LocalStore, Store
 from cobaya_ksz.training.lightcones.streaming import StreamedStore, server_url

@@ -9,7 +9,7 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.physics.constants import MPC_M
-from cobaya_ksz.training.lightcones.galaxies import Objects
+from cobaya_ksz.training.lightcones.catalogues import Objects
 from cobaya_ksz.training.lightcones.layout import ShellFiles
 from cobaya_ksz.training.lightcones.store import Item, MissingDataset, Store
 

@@ -8,8 +8,8 @@ from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
 from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.training.lightcones.catalogues import Objects, SatelliteProfile, populate
 from cobaya_ksz.training.lightcones.direct import deconvolved_alm, map_spectra, point_spectra
-from cobaya_ksz.training.lightcones.galaxies import Objects, SatelliteProfile, populate
 from cobaya_ksz.training.lightcones.layout import ShellFiles
 from cobaya_ksz.training.lightcones.options import Options
 from cobaya_ksz.training.lightcones.readers import DOPPLER_B, VELOCITY, read_map, read_objects, read_radii_Mpc

@@ -15,7 +15,7 @@ from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.training.lightcones import cluster
 from cobaya_ksz.training.lightcones.costs import describe_costs, missing_files, peak_memory_bytes
 from cobaya_ksz.training.lightcones.plan import Plan, make_plan
-from cobaya_ksz.training.lightcones.response import R_K_H_PER_MPC, R_Z
+from cobaya_ksz.training.lightcones.power_ratio import R_K_H_PER_MPC, R_Z
 from cobaya_ksz.training.lightcones.shell import ShellTask
 from cobaya_ksz.training.lightcones.wings import ELL_BB, ELL_GG, LOWEST_K_BB_PER_MPC, complete_spectra
 from cobaya_ksz.training.recipe import Recipe

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from cobaya_ksz.arrays import Array
+from cobaya_ksz.maps.harmonics import Bands, cross_spectrum, points_alm
+from cobaya_ksz.maps.template import FULL_SKY_SR
 from cobaya_ksz.physics.constants import C_KM_S
 from cobaya_ksz.physics.hod import occupation
-from cobaya_ksz.sky.harmonics import Bands, cross_spectrum, points_alm
-from cobaya_ksz.sky.template import FULL_SKY_SR
-from cobaya_ksz.training.lightcones.galaxies import Objects, SatelliteProfile
+from cobaya_ksz.training.lightcones.catalogues import Objects, SatelliteProfile
 
 NODE_STEP_DEX = 0.3
 HISTOGRAM_STEP_DEX = 0.002  # a fifth of the sharpest sigma of Table 1

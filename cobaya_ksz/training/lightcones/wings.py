@@ -8,9 +8,9 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.maps.harmonics import BAND_WIDTH
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.spectra import shell_spectra
-from cobaya_ksz.sky.harmonics import BAND_WIDTH
 from cobaya_ksz.training.lightcones.options import ELL_MAX, ELL_MIN
 from cobaya_ksz.training.lightcones.shell import ShellTask
 

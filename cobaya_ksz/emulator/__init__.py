@@ -1,1 +1,0 @@
-"""Features, network, prior and the model file."""

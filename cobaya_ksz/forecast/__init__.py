@@ -1,0 +1,1 @@
+"""Mock measurements for a planned survey."""

@@ -1,0 +1,1 @@
+"""All that leans on Cobaya, CAMB or CLASS, and the checks that the adapters share."""

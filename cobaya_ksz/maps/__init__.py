@@ -1,0 +1,1 @@
+"""Templates and spectra from catalogues and maps."""

@@ -1,0 +1,103 @@
+"""The covariance of a measurement, from a matrix, errors, or errors and their correlation."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.measurement.io import numpy_files
+from cobaya_ksz.measurement.io.document import Section
+from cobaya_ksz.measurement.io.tables import Table, read_matrix, source
+from cobaya_ksz.measurement.types import Selection
+
+_ROUNDING = 0.1  # how far a published error, perhaps of one digit or two, may be from the matrix's
+
+
+def read_covariance(
+    document: Section, table: Table, selection: Selection, bundled: Array | None = None
+) -> Array:
+    """The covariance of the selected rows, in the package's units. `bundled` came with the data's file."""
+    sigma, path, rows = table.columns.get("sigma"), table.path, selection.rows
+    if sigma is not None:
+        table.check("sigma", (sigma > 0) & (sigma < 1e100), "An error must be positive and finite.")
+    if "covariance" in document or "correlation" in document:
+        key = document.one_of("covariance", "correlation")
+        path, matrix = _read_named_matrix(document, key)
+    elif bundled is not None:
+        key, matrix = "covariance", bundled
+    elif path.suffix.lower() in numpy_files.SUFFIXES and numpy_files.has_covariance(path):
+        key, matrix = "covariance", read_matrix(path, numpy_files.COVARIANCE_NAMES)
+    elif sigma is not None:
+        table.check("sigma", sigma > 1e-100, "That is too small for an error. Check its unit.")
+        return np.diag((selection.factor * sigma[rows]) ** 2)
+    else:
+        raise document.error("covariance", f"is missing, and {path} has no column `sigma`. Give one of them.")
+
+    if matrix.shape != (selection.n_rows,) * 2:
+        raise InputError(
+            f"{path}: the {key} has the wrong size: {' x '.join(map(str, matrix.shape))}, for the "
+            f"{selection.n_rows} rows of {table.path.name}. "
+            "Give the square matrix of all rows, before scale cuts."
+        )
+    matrix = checked_covariance(matrix[np.ix_(rows, rows)], f"{path}: the {key}")
+    if key == "correlation":
+        if sigma is None:
+            raise document.error(key, f"needs the errors too. Add a column `sigma` to {table.path}.")
+        if not np.allclose(np.diag(matrix), 1, rtol=0, atol=1e-3):
+            raise InputError(f"{path}: a correlation matrix has 1 on its diagonal. Is this the `covariance`?")
+        matrix = matrix * np.outer(sigma[rows], sigma[rows])
+    else:
+        _check_errors(matrix, None if sigma is None else sigma[rows], path, table.path)
+    return selection.factor**2 * matrix
+
+
+def checked_covariance(matrix: Array, what: str) -> Array:
+    """The matrix made exactly symmetric, if it is a covariance. `what` starts the error message."""
+    if (np.diag(matrix) <= 0).any():
+        raise InputError(
+            f"{what} is not positive definite: its diagonal holds {np.diag(matrix).min():g}. Correct it."
+        )
+    sigma = np.sqrt(np.diag(matrix))
+    correlation = matrix / sigma / sigma[:, None]
+    if np.abs(correlation - correlation.T).max() > 1e-4:
+        raise InputError(
+            f"{what} is not symmetric. Give the whole matrix, with rows and columns in one order."
+        )
+    try:
+        # The shift also refuses a singular matrix that rounding has left barely positive.
+        np.linalg.cholesky((correlation + correlation.T) / 2 - 1e-11 * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        raise InputError(
+            f"{what} is not positive definite. Save it with more digits, estimate it from more samples, "
+            "or cut points that repeat others."
+        ) from None
+    return (matrix + matrix.T) / 2
+
+
+def _read_named_matrix(document: Section, key: str) -> tuple[Path, Array]:
+    found = source(document, key, ["array"])
+    path = found.path("file")
+    if "array" not in found:
+        return path, read_matrix(path, numpy_files.COVARIANCE_NAMES if key == "covariance" else (key, "corr"))
+    if path.suffix.lower() != ".npz":
+        raise found.error("array", "applies to .npz files only. Remove it.")
+    return path, read_matrix(path, [found.text("array")], or_only_matrix=False)
+
+
+def _check_errors(matrix: Array, sigma: Array | None, path: Path, data_path: Path) -> None:
+    errors = np.sqrt(np.diag(matrix))
+    if sigma is not None and np.allclose(errors, sigma, rtol=_ROUNDING, atol=0):
+        return
+    if np.allclose(errors, 1, rtol=0, atol=1e-6):
+        raise InputError(
+            f"{path}: the covariance has 1 all along its diagonal, like a correlation matrix. "
+            f"Give it as `correlation`, with the errors in a column `sigma` of {data_path.name}."
+        )
+    if sigma is not None:
+        worst = np.abs(np.log(errors / sigma)).argmax()
+        raise InputError(
+            f"{path}: the covariance gives an error of {errors[worst]:.3g} where `sigma` "
+            f"in {data_path.name} is "
+            f"{sigma[worst]:.3g}. Check that they share units and order, or remove the one that is wrong."
+        )

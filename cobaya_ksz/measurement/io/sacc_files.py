@@ -1,0 +1,119 @@
+"""Bandpowers, their windows and their covariance from a SACC file."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.measurement.io import limits
+from cobaya_ksz.measurement.io.document import Section
+from cobaya_ksz.measurement.io.tables import Table
+from cobaya_ksz.measurement.types import Bands
+
+SUFFIXES = (".fits", ".sacc", ".hdf5", ".h5")
+OPTIONS = ("tracers", "data_type")
+
+
+def read_sacc(source: Section) -> tuple[Table, Bands | None, Array | None]:
+    """One spectrum of the file: its table, its windows unless the table says all, and its covariance."""
+    path = source.path("file")
+    contents = _load(path)
+    rows = _choose_spectrum(source, contents.data)
+    points = [contents.data[row] for row in rows]
+    if any(point.get_tag("ell") is None for point in points):
+        raise InputError(f"{path}: the data points have no `ell`. Give an angular power spectrum.")
+    columns = {"ell": [point.get_tag("ell") for point in points], "cl": [point.value for point in points]}
+    windows = [point.get_tag("window") for point in points]
+    kinds = {type(window).__name__ for window in windows}
+    bands = None
+    if kinds == {"TopHatWindow"}:
+        columns |= {
+            "ell_min": [window.min for window in windows],
+            "ell_max": [window.max for window in windows],
+        }
+    elif kinds <= {"BandpowerWindow", "Window"}:
+        bands = _tabulated_windows(path, points)
+    elif kinds != {"NoneType"}:
+        raise InputError(
+            f"{path}: cannot use windows of kind {', '.join(sorted(kinds))}. Save a BandpowerWindow."
+        )
+    table = Table(path, {name: np.array(values, dtype=float) for name, values in columns.items()})
+    for name, values in table.columns.items():
+        table.check(name, np.isfinite(values), "It must be a finite number.")
+    table.check_unique("ell")
+    if not contents.has_covariance():
+        return table, bands, None
+    covariance = np.array(contents.covariance.keeping_indices(rows).dense, dtype=float)
+    if not np.isfinite(covariance).all():
+        raise InputError(f"{path}: the covariance holds NaN or infinity. Correct it.")
+    return table, bands, covariance
+
+
+def _load(path: Path) -> Any:
+    limits.check_file(path, limits.BINARY_BYTES)
+    try:
+        import sacc
+    except ImportError:
+        raise InputError(
+            f"{path}: reading a SACC file needs the package sacc. Run: pip install sacc"
+        ) from None
+    try:
+        with warnings.catch_warnings():
+            # Astropy only warns of a truncated file, and sacc then goes on without the lost tables.
+            warnings.filterwarnings("error", message=".*(truncated|Error validating header)")
+            is_hdf5 = path.suffix.lower() in (".hdf5", ".h5")
+            return (sacc.Sacc.load_hdf5 if is_hdf5 else sacc.Sacc.load_fits)(str(path))
+    except Exception as error:  # sacc passes on whatever its readers raise
+        reason = " ".join(str(error).split())[:100]
+        raise InputError(
+            f"{path} is truncated, damaged or not a SACC file ({reason}). Save it again."
+        ) from None
+
+
+def _choose_spectrum(source: Section, points: list[Any]) -> Array:
+    spectra: dict[tuple[str, tuple[str, ...]], list[int]] = {}
+    for row, point in enumerate(points):
+        spectra.setdefault((point.data_type, tuple(point.tracers)), []).append(row)
+    matching = [
+        rows
+        for (data_type, tracers), rows in spectra.items()
+        if ("data_type" not in source or data_type == source.text("data_type"))
+        and ("tracers" not in source or sorted(tracers) == sorted(source.texts("tracers")))
+    ]
+    if len(matching) != 1:
+        held = "; ".join(
+            f"data_type: {kind}, tracers: [{', '.join(names)}]" for kind, names in list(spectra)[:20]
+        )
+        raise source.error(
+            "tracers",
+            f"and `data_type` must pick one spectrum of {source.path('file').name}, but "
+            f"{len(matching)} match. "
+            f"Give them beside `file`. It holds: {held or 'nothing'}.",
+        )
+    return np.array(matching[0])
+
+
+def _tabulated_windows(path: Path, points: list[Any]) -> Bands:
+    windows = [point.get_tag("window") for point in points]
+    ell = np.unique(
+        np.concatenate([window.values for window in {id(w): w for w in windows}.values()])
+    ).astype(float)
+    if len(ell) * len(points) > limits.WINDOW_VALUES:
+        raise InputError(
+            f"{path}: the windows are over the limit of {limits.WINDOW_VALUES:,} values. Bin the data."
+        )
+    weights = np.zeros((len(points), len(ell)))
+    for row, point, window in zip(weights, points, windows, strict=True):
+        weight = np.asarray(window.weight)
+        if weight.ndim == 2:
+            index = point.get_tag("window_ind")
+            if index is None or not 0 <= index < weight.shape[1]:
+                raise InputError(
+                    f"{path}: a data point lacks a valid `window_ind`. Add the spectrum with add_ell_cl."
+                )
+            weight = weight[:, index]
+        row[np.searchsorted(ell, window.values)] = weight
+    return Bands(ell, weights)

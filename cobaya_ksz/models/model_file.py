@@ -1,0 +1,77 @@
+"""A model as one .npz file. Its entries are named after the fields of the model's dataclasses."""
+
+import hashlib
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import numpy as np
+
+from cobaya_ksz.archive import read_archive, write_archive
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.models.model import DefaultModel, Model, PaperModel
+
+FORMAT_VERSION = 1
+SHIPPED = ("default", "paper")
+MAX_FILE_BYTES = 2**30
+_METHODS = {"default": DefaultModel, "paper": PaperModel}
+
+
+def _flatten(thing: Any, prefix: str, header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    for name in (field.name for field in fields(thing) if field.init):
+        value, key = getattr(thing, name), prefix + name
+        if is_dataclass(value):
+            _flatten(value, key + ".", header, arrays)
+        elif isinstance(value, np.ndarray):
+            arrays[key] = value
+        elif isinstance(value, tuple) and isinstance(value[0], np.ndarray):
+            header[key] = len(value)
+            arrays.update({f"{key}.{index}": array for index, array in enumerate(value)})
+        else:
+            header[key] = value
+
+
+def _build(kind: Any, prefix: str, entries: dict[str, Any]) -> Any:
+    hints, values = get_type_hints(kind), {}
+    for name in (field.name for field in fields(kind) if field.init):
+        key = prefix + name
+        if is_dataclass(hints[name]):
+            values[name] = _build(hints[name], key + ".", entries)
+        elif hints[name] == tuple[Array, ...]:
+            values[name] = tuple(entries[f"{key}.{index}"] for index in range(entries[key]))
+        else:
+            values[name] = tuple(entries[key]) if isinstance(entries[key], list) else entries[key]
+    return kind(**values)
+
+
+def save_model(model: Model, path: Path) -> None:
+    header: dict[str, Any] = {"method": next(name for name, kind in _METHODS.items() if type(model) is kind)}
+    arrays: dict[str, Array] = {}
+    _flatten(model, "", header, arrays)
+    del header["fingerprint"]
+    write_archive(path, "model", FORMAT_VERSION, header, arrays)
+
+
+def load_model(model: str | Path = "default") -> Model:
+    """A shipped model by name, or a file written by `cobaya-ksz train`."""
+    if not isinstance(model, str | Path):
+        raise InputError(f"model: {model!r} is not a name. Give default, paper or the path of a model file.")
+    path = Path(__file__).parents[1] / "data/models" / f"{model}.npz" if model in SHIPPED else Path(model)
+    path = path.expanduser()
+    if not path.is_file():
+        raise InputError(f"model: no file {path}. Give default, paper or the path of a model file.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path}: over 1 GiB, so not a model file. Give the .npz that cobaya-ksz train named."
+        )
+    header, arrays = read_archive(path, "model", FORMAT_VERSION)
+    if damaged := [
+        name for name, array in arrays.items() if array.dtype.kind not in "fi" or np.isnan(array).any()
+    ]:
+        raise InputError(f"{path}: {damaged[0]} is not all numbers. Train the model again.")
+    fingerprint = hashlib.sha256(path.read_bytes()).hexdigest()
+    try:
+        return _build(_METHODS[header["method"]], "", header | arrays | {"fingerprint": fingerprint})
+    except KeyError as error:
+        raise InputError(f"{path}: the model file lacks {error}. Copy it again or train it again.") from None

@@ -1,1 +1,0 @@
-"""Templates and spectra from maps and catalogues; forecasts and measurements."""

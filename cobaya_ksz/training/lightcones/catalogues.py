@@ -1,0 +1,104 @@
+"""Halos on the sky, and the galaxies that an HOD puts in them."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy.special import lambertw
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.maps.template import Catalogue
+from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.physics.halos import halos_at, nfw_mass, nfw_transform
+from cobaya_ksz.physics.hod import occupation
+from cobaya_ksz.physics.settings import HaloSettings
+
+_HALOS_PER_DRAW = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """Halos or galaxies, in single precision: a deep shell has 10^8."""
+
+    theta_rad: Array
+    phi_rad: Array
+    distance_Mpc: Array
+    v_r_km_s: Array
+    mass_Msun_h: Array  # M200m
+
+    def __len__(self) -> int:
+        return len(self.theta_rad)
+
+    def __getitem__(self, index: Array | slice) -> "Objects":
+        return Objects(**{name: array[index] for name, array in vars(self).items()})
+
+    @staticmethod
+    def from_vectors(position_Mpc: Array, velocity_km_s: Array, mass_Msun_h: Array) -> "Objects":
+        theta, phi, distance = _spherical(position_Mpc)
+        v_r = np.einsum("ij,ij->i", position_Mpc, velocity_km_s) / distance
+        return Objects(*(np.asarray(a, np.float32) for a in (theta, phi, distance, v_r, mass_Msun_h)))
+
+    @staticmethod
+    def concatenate(parts: "list[Objects]") -> "Objects":
+        return Objects(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Objects)))
+
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.theta_rad, self.phi_rad, self.v_r_km_s, np.ones(len(self), np.float32))
+
+
+def _spherical(position: Array) -> tuple[Array, Array, Array]:
+    x, y, z = position.T
+    axial = np.sqrt(x * x + y * y)
+    return np.arctan2(axial, z), np.arctan2(y, x), np.sqrt(axial * axial + z * z)
+
+
+@dataclass(frozen=True, eq=False)
+class SatelliteProfile:
+    """NFW out to R200m, with the halo model's central concentrations. Tabulated by halo mass."""
+
+    ln_mass_Msun_h: Array
+    ln_radius_Mpc: Array
+    concentration: Array
+
+    @staticmethod
+    def at(cosmology: Cosmology, z: float) -> "SatelliteProfile":
+        halos, settings = halos_at(cosmology, z), HaloSettings()
+        concentration = halos.concentration * settings.concentration * settings.satellite_concentration
+        return SatelliteProfile(
+            np.log(halos.mass_Msun_h), np.log(halos.radius_Mpc_h / cosmology.h), concentration
+        )
+
+    def transform(self, mass_Msun_h: Array, k_per_Mpc: Array) -> Array:
+        """u_sat of Eq. 10, of shape (mass, k)."""
+        radius, concentration = self._shape(mass_Msun_h)
+        return nfw_transform(np.outer(radius, k_per_Mpc), concentration[:, None])
+
+    def draw_offsets_Mpc(self, mass_Msun_h: Array, rng: np.random.Generator) -> Array:
+        radius, concentration = self._shape(mass_Msun_h)
+        enclosed = rng.uniform(1e-12, 1, len(radius)) * nfw_mass(concentration)
+        scaled = -1 - 1 / lambertw(-np.exp(-1 - enclosed)).real  # the inverse of nfw_mass
+        direction = rng.normal(size=(len(radius), 3))
+        return direction * (scaled * radius / concentration / np.linalg.norm(direction, axis=1))[:, None]
+
+    def _shape(self, mass_Msun_h: Array) -> tuple[Array, Array]:
+        ln_mass = np.log(mass_Msun_h)
+        radius = np.exp(np.interp(ln_mass, self.ln_mass_Msun_h, self.ln_radius_Mpc))
+        return radius, np.interp(ln_mass, self.ln_mass_Msun_h, self.concentration)
+
+
+def populate(halos: Objects, hod: Array, profile: SatelliteProfile, rng: np.random.Generator) -> Objects:
+    """One draw of Eqs. 15 and 16. Satellites are Poisson, need no central, and move with their halo."""
+    parts = []
+    for start in range(0, len(halos), _HALOS_PER_DRAW):
+        some = halos[start : start + _HALOS_PER_DRAW]
+        centrals, satellites = occupation(hod, some.mass_Msun_h)
+        hosts = some[np.repeat(np.arange(len(some)), rng.poisson(satellites))]
+        parts += [some[rng.random(len(some)) < centrals], _displaced(hosts, profile, rng)]
+    return Objects.concatenate(parts)
+
+
+def _displaced(hosts: Objects, profile: SatelliteProfile, rng: np.random.Generator) -> Objects:
+    theta, phi = hosts.theta_rad.astype(float), hosts.phi_rad.astype(float)
+    direction = np.stack([np.sin(theta) * np.cos(phi), np.sin(theta) * np.sin(phi), np.cos(theta)], axis=1)
+    position = direction * hosts.distance_Mpc[:, None] + profile.draw_offsets_Mpc(hosts.mass_Msun_h, rng)
+    theta, phi, distance = (a.astype(np.float32) for a in _spherical(position))
+    return Objects(theta, phi, distance, hosts.v_r_km_s, hosts.mass_Msun_h)

@@ -1,0 +1,137 @@
+"""The parameters that the Theory declares, and what a step in them costs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cobaya import get_model, run
+from cobaya.log import LoggedError
+from cobaya.theories.camb import CAMB
+
+from cobaya_ksz import KSZSuppression
+from cobaya_ksz.inference.analysis import Analysis
+from cobaya_ksz.measurement import load_measurement
+from cobaya_ksz.measurement.io.write import write_measurement
+
+THEORY, LIKELIHOOD = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
+SPECTRUM = {name: {"z": [0, 0.5, 1, 1.5], "k_max": 2} for name in ("Pk_grid", "Pk_interpolator")}
+SIGMA8 = {"As": None, "sigma8": {"prior": [0.7, 0.9], "ref": 0.8, "proposal": 0.01}}
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Counts the runs of CAMB and of `in_cosmology`."""
+    counts = {"calculate": 0, "in_cosmology": 0}
+
+    def count(owner, name):
+        original = getattr(owner, name)
+
+        def counted(*args, **kwargs):
+            counts[name] += 1
+            return original(*args, **kwargs)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    count(CAMB, "calculate")
+    count(Analysis, "in_cosmology")
+    return counts
+
+
+@pytest.mark.parametrize("name", ["default", "paper"])
+def test_alone_it_gives_the_analysis_and_its_priors(name, make_info, example, centre):
+    analysis = Analysis.from_files(example, name)
+    model = get_model(make_info(model=name))
+    point = centre(model)
+    expected = analysis.in_cosmology(None).evaluate(
+        np.array([point[each.name] for each in analysis.parameters])
+    )
+    result = model.logposterior(point, as_dict=True)
+    assert result["loglikes"] == {LIKELIHOOD: pytest.approx(expected.loglike)}
+    assert result["derived"] == pytest.approx({"ksz_R_k1": expected.R_k1, "ksz_R_k5": expected.R_k5})
+    priors = [(pdf.dist.name, pdf.kwds["loc"], pdf.kwds["scale"]) for pdf in model.prior.pdf]
+    assert priors == [(each.distribution, each.loc, each.scale) for each in analysis.parameters]
+
+
+def test_the_params_block_fixes_a_parameter_or_changes_its_prior(make_info, centre):
+    free = get_model(make_info())
+    point = centre(free)
+    first, last = list(point)[0], list(point)[-1]
+    point[first] += 0.3
+    bounds = [point[last] - 1, point[last] + 1]
+    changed = get_model(make_info(params={last: {"prior": bounds}, first: point[first]}))
+    rest = {name: value for name, value in point.items() if name != first}
+    assert changed.loglike(rest)[0] == free.loglike(point)[0]
+    assert changed.logpost(rest | {last: bounds[1] + 0.1}) == -np.inf
+
+
+def test_several_measurements(make_info, shared, centre):
+    files = [str(shared / "desi_dr2_act_dr6" / f"z{i}.yaml") for i in (1, 2)]
+    model = get_model(make_info(measurement=files))
+    analysis = Analysis.from_files(files)
+    point = centre(model)
+    expected = analysis.in_cosmology(None).evaluate(
+        np.array([point[each.name] for each in analysis.parameters])
+    )
+    assert model.loglike(point)[0] == pytest.approx(expected.loglike)
+
+
+def test_overlapping_samples_as_independent_or_with_a_joint_covariance(
+    make_info, example, own_example, centre
+):
+    first = load_measurement(example)
+    second = own_example.parent / "second.yaml"
+    write_measurement(replace(first, path=second, data=1.02 * first.data))
+    files = [str(example), str(second)]
+    with pytest.raises(LoggedError, match="overlap"):
+        get_model(make_info(measurement=files))
+
+    def loglike(correlation):
+        path = own_example.parent / "joint.txt"
+        np.savetxt(path, np.kron([[1, correlation], [correlation, 1]], first.covariance))
+        model = get_model(make_info(measurement=files, joint_covariance=str(path)))
+        return model.loglike(centre(model))[0]
+
+    independent = get_model(make_info(measurement=files, independent=True))
+    expected = independent.loglike(centre(independent))[0]
+    assert loglike(0.0) == pytest.approx(expected, rel=1e-4)
+    assert loglike(0.9) != pytest.approx(expected, rel=1e-2)
+
+
+def test_a_ksz_step_reruns_nothing_slow_in_either_cached_cosmology(make_info, centre, calls):
+    model = get_model(make_info("camb", asks=SPECTRUM, params=SIGMA8))
+    start = centre(model)
+    name = list(start)[1]
+    points = [
+        start | {name: start[name] + step, "sigma8": s8} for step in (0, 0.2, 0.4) for s8 in (0.75, 0.85)
+    ]
+
+    def results(point, **options):
+        result = model.logposterior(point, **options)
+        power = model.provider.get_Pk_interpolator().P(0.5, 1.5), model.provider.get_Pk_grid()[2][1, -1]
+        return [result.loglike, *map(float, power)]
+
+    calls.update(calculate=0, in_cosmology=0)
+    alternating = np.array([results(point) for point in points])
+    assert calls == {"calculate": 2, "in_cosmology": 2}
+    assert all(len(set(column)) == len(points) for column in alternating.T)
+    for i in (2, 5):
+        np.testing.assert_allclose(results(points[i], cached=False), alternating[i], rtol=1e-9)
+
+
+def test_the_ksz_parameters_are_one_fast_block_that_can_be_dragged(make_info, calls):
+    info = make_info("camb", params=SIGMA8)
+    info["theory"]["camb"]["speed"] = 5
+    info["sampler"] = {"mcmc": {"drag": True, "max_samples": 5, "measure_speeds": False, "seed": 1}}
+    _, sampler = run(info)
+    names = [each.name for each in sampler.model.theory[THEORY].analysis.parameters]
+    assert sampler.drag
+    assert sampler.blocks == [["sigma8"], names]
+    # Each step visits one new cosmology, and may have lost its own from Cobaya's cache of six.
+    assert calls["calculate"] <= 3 * sampler.n_steps_raw + 1 < sampler.n_steps_raw * sampler.drag_interp_steps
+
+
+def test_a_fault_in_a_step_stops_the_run(make_info, centre, monkeypatch):
+    model = get_model(make_info())
+    monkeypatch.setattr(KSZSuppression, "calculate", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        model.logposterior(centre(model))

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from scipy.optimize import least_squares
+
+from cobaya_ksz.models.features import GG_RANGE, continued_basis, cubic_basis, fit_cubic
+from cobaya_ksz.models.prior import residual_size
+
+
+def spectrum(ell):
+    return 6e-6 + 2e-4 / (1 + (ell / 60) ** 1.5) * (1 + 0.1 * np.sin(ell / 50))
+
+
+def test_cubic_minimises_equation_18():
+    ell = np.arange(50.0, 6001)
+    bands, binned = ell[:-1].reshape(-1, 10).mean(axis=1), spectrum(ell[:-1]).reshape(-1, 10).mean(axis=1)
+    direct = least_squares(
+        lambda a: np.sqrt(2 * bands + 1) * (np.exp(a @ cubic_basis(bands)) / binned - 1), [-12, 0, 0, 0]
+    )
+    assert fit_cubic(ell, spectrum(ell)[None], GG_RANGE)[0] == pytest.approx(direct.x, abs=2e-4)
+
+
+def test_coarse_and_fine_tables_agree():
+    coarse, fine = np.arange(55.0, 6000, 50), np.arange(2.0, 9000)
+    first, second = (fit_cubic(ell, spectrum(ell)[None], GG_RANGE)[0] for ell in (coarse, fine))
+    assert first == pytest.approx(second, abs=2e-3)
+
+
+def test_cubic_goes_on_as_its_tangent():
+    a, x = np.array([1.0, -1.2, 0.3, 0.2]), np.log(2)
+    value, slope = a @ x ** np.arange(4), a[1] + 2 * a[2] * x + 3 * a[3] * x**2
+    assert a @ continued_basis(np.array([6000.0, 18000.0])) == pytest.approx(
+        [value, value + slope * np.log(3)]
+    )
+
+
+def test_heavy_tails_keep_the_variance():
+    assert np.mean(residual_size(np.random.default_rng(0).standard_normal(10**6)) ** 2) == pytest.approx(
+        1, abs=0.005
+    )
