@@ -95,7 +95,8 @@ class Measurement:
     velocity_factor: Gaussian
     galaxies: Galaxies
     exact_velocities: bool = False
-    survey: str | None = None
+    survey: str | None = None  # files with one label, or with none, share the error of their velocities
+    sample: str | None = None  # files with one label have the same galaxies
     fingerprint: str = ""
     selection: Selection | None = None
 

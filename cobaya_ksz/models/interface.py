@@ -1,0 +1,92 @@
+"""What every route to R offers. Velocity factors, filters and chi2 stay outside it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.models.sample import GalaxySample
+from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.physics.interpolation import RGrid
+
+# Models give C_bb on these multipoles. It is splined between them.
+MODEL_ELL = np.geomspace(50, 20000, 64)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A sampled number. Its prior is a normal cut to [low, high], or uniform there if `sigma` is infinite."""
+
+    name: str
+    latex: str
+    mean: float = 0.0
+    sigma: float = np.inf
+    low: float = -np.inf
+    high: float = np.inf
+
+
+class Spectra(NamedTuple):
+    """A model at parameters with any leading axes."""
+
+    cl_bb: Array  # (..., sample, MODEL_ELL), with true velocities, averaged over each sample's redshifts
+    misfit: Array  # (..., n): what else is known of the galaxies, as independent residuals of unit variance
+    allowed: Array | bool = True  # (...): false where a joint limit on the parameters rules the point out
+
+
+class BoundModel(ABC):
+    """A model of given galaxy samples in one cosmology. `theta` has `parameters` on its last axis."""
+
+    parameters: tuple[Parameter, ...]
+    n_suppression: int  # R depends on this many parameters, which come first
+    grid: RGrid
+    # The covariance of ln C_bb on MODEL_ELL that no parameter stands for. It joins that of the data.
+    spectrum_covariance: Array | None = None
+
+    @abstractmethod
+    def in_cosmology(self, cosmology: Cosmology) -> "BoundModel":
+        """The same parameters and priors in another cosmology. Raises `CosmologyError` if it is too extreme."""
+
+    @abstractmethod
+    def spectra(self, theta: Array) -> Spectra:
+        """The kSZ signal of each sample. It may be computed in the precision of `theta`."""
+
+    @abstractmethod
+    def suppression(self, theta: Array) -> Array:
+        """R on `grid`, of shape (..., z, k). It reads only the first `n_suppression` parameters."""
+
+
+@dataclass(frozen=True, eq=False)
+class Simulations:
+    """The measured R of the runs behind a model, to set a result against."""
+
+    names: tuple[str, ...]
+    grid: RGrid
+    R: Array  # (run, z, k)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model(ABC):
+    """What a model file holds. `record` has its recipe, provenance and validation figures."""
+
+    name: str
+    record: dict[str, Any]
+    cosmology: Cosmology  # the fiducial one
+    simulations: Simulations
+    fingerprint: str = ""
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """Its name and what it was made from, to show with every result."""
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What a user must know before quoting any of its results."""
+        return ()
+
+    @abstractmethod
+    def bind(self, samples: Sequence[GalaxySample]) -> BoundModel:
+        """The model of these galaxies in the fiducial cosmology. Raises `InputError` if it cannot serve them."""

@@ -1,0 +1,66 @@
+"""A galaxy sample as the models see it: its redshifts, and its HOD or spectrum."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.measurement.types import Galaxies, GalaxySpectrum
+from cobaya_ksz.physics.constants import C_KM_S
+from cobaya_ksz.physics.cosmology import Cosmology
+
+GG_RANGE = (50, 6000)  # the multipoles of a galaxy spectrum that the models use
+_SHARE_OUTSIDE_Z = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class GalaxySample:
+    """The galaxies of one or more measurements. `path` is the first of them, for messages."""
+
+    path: Path
+    galaxies: Galaxies
+    z_steps: Array  # the middles of fine equal steps
+    shares: Array  # of the galaxies in each step
+
+    @staticmethod
+    def build(path: Path, galaxies: Galaxies, fiducial: Cosmology) -> "GalaxySample":
+        """A `z_range` has a constant comoving density in the fiducial cosmology."""
+        edges = np.linspace(galaxies.z[0], galaxies.z[-1], 2001)
+        z = (edges[1:] + edges[:-1]) / 2
+        flat = galaxies.dn_dz is None
+        dn_dz = fiducial.shell_volume_Mpc3(z) if flat else np.interp(z, galaxies.z, galaxies.dn_dz)  # type: ignore[arg-type]
+        return GalaxySample(path, galaxies, z, dn_dz / dn_dz.sum())
+
+    @property
+    def z(self) -> float:
+        """The mean redshift."""
+        return float(self.shares @ self.z_steps)
+
+    def volume_Mpc3(self, cosmology: Cosmology) -> float:
+        """The effective volume per steradian, V, for which C_gg = P_gg / V."""
+        z = self.z_steps
+        step_Mpc = C_KM_S * (z[1] - z[0]) / cosmology.hubble(z)
+        return float(1 / np.sum(self.shares**2 / (step_Mpc * cosmology.distance_Mpc(z) ** 2)))
+
+    def require_redshifts(self, low: float, high: float, *, model: str, fix: str) -> None:
+        """Refuse a sample that has over 5% of its galaxies outside these redshifts."""
+        outside = self.shares @ ((self.z_steps < low) | (self.z_steps > high))
+        if outside > _SHARE_OUTSIDE_Z or not low <= self.z <= high:
+            key = "z_range" if self.galaxies.dn_dz is None else "nz"
+            raise InputError(
+                f"{self.path}: `galaxies.{key}` puts {outside:.0%} of the galaxies outside model '{model}', "
+                f"which covers redshifts {low:g} to {high:g}. {fix}"
+            )
+
+
+def require_multipoles(spectrum: GalaxySpectrum) -> None:
+    """Refuse a galaxy spectrum that does not span `GG_RANGE`."""
+    ell = spectrum.ell
+    # A table lists band centres, so its ends may fall half a band short.
+    if len(ell) < 8 or ell[0] > 2 * GG_RANGE[0] or ell[-1] < 0.93 * GG_RANGE[1]:
+        raise InputError(
+            f"{spectrum.path} (`galaxies.spectrum`) has {len(ell)} rows from ell = {ell[0]:g} to {ell[-1]:g}. It must "
+            f"reach from about {GG_RANGE[0]} to {GG_RANGE[1]}, in 8 rows or more. Extend it, or give `galaxies.hod` instead."
+        )
