@@ -1,10 +1,11 @@
 """A cosmology as the tables that the kSZ signal depends on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.interpolate import CubicSpline
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.physics import constants as const
@@ -70,9 +71,23 @@ class Cosmology:
     def Omega_m(self) -> float:
         return self.Omega_cb + self.Omega_nu
 
+    @property
+    def baryon_fraction(self) -> float:
+        """f_b, of the matter that falls into halos."""
+        return self.Omega_b / self.Omega_cb
+
+    def with_sigma8(self, sigma8: float) -> "Cosmology":
+        """The same but for its amplitude: `sigma8` is that of total matter today."""
+        now = float(self.sigma(8.0)) * self.Omega_cb / self.Omega_m
+        return replace(self, linear_power_Mpc3=self.linear_power_Mpc3 * (sigma8 / now) ** 2)
+
     def hubble(self, z: ArrayLike) -> Array:
         """H(z) in km/s/Mpc."""
         return np.exp(self._background(z)[..., 0])
+
+    def critical_over_mean(self, z: ArrayLike) -> Array:
+        """The critical density over the mean density of cold matter."""
+        return (self.hubble(z) / (100 * self.h)) ** 2 / (self.Omega_cb * np.add(1.0, z) ** 3)
 
     def distance_Mpc(self, z: ArrayLike) -> Array:
         """The comoving distance chi that turns angles into lengths."""
@@ -90,7 +105,7 @@ class Cosmology:
         """chi^2 dchi per steradian, for the standard shell centred on z."""
         return self.distance_Mpc(z) ** 2 * const.C_KM_S * const.SHELL_DEPTH_Z / self.hubble(z)
 
-    def linear_power(self, k_h_per_Mpc: ArrayLike, z: float = 0.0) -> Array:
+    def linear_power(self, k_h_per_Mpc: ArrayLike, z: ArrayLike = 0.0) -> Array:
         """Linear spectrum of cold matter in (Mpc/h)^3, below the neutrinos' free-streaming length."""
         ln_power = np.interp(np.log(k_h_per_Mpc), np.log(_K_H_PER_MPC), self._ln_power)
         return np.exp(ln_power) * self.growth(z) ** 2
@@ -137,26 +152,29 @@ class Cosmology:
         return float(np.sqrt(np.trapezoid(np.exp(self._ln_power), _K_H_PER_MPC) / 6) / np.pi / self.h)
 
     def _background(self, z: ArrayLike) -> Array:
-        return self._background_spline(np.log1p(z))  # type: ignore[operator]
+        return self._background_spline(np.log1p(z))
 
     @cached_property
-    def _background_spline(self) -> object:
-        from scipy.integrate import odeint
-        from scipy.interpolate import CubicSpline
-
-        x = np.log1p(BACKGROUND_Z)
-        ln_hubble = CubicSpline(x, np.log(self.hubble_km_s_Mpc))
-
-        def matter_fraction(at: float) -> float:
-            return self.Omega_cb * np.exp(3 * at - 2 * (ln_hubble(at) - ln_hubble(0)))
-
-        def slopes(state: Array, at: float) -> list[float]:
-            f = state[1]
-            return [-f, f * f + f * (2 - ln_hubble(at, 1)) - 1.5 * matter_fraction(at)]
-
-        ln_growth, rate = odeint(slopes, [0, matter_fraction(x[-1]) ** 0.58], x[::-1], rtol=1e-6)[::-1].T
+    def _background_spline(self) -> CubicSpline:
+        """ln H, chi, ln D and f against x = ln(1 + z)."""
+        x, slope = np.log1p(BACKGROUND_Z), _derivative()
+        ln_hubble = np.log(self.hubble_km_s_Mpc)
+        matter = self.Omega_cb * np.exp(3 * x - 2 * (ln_hubble - ln_hubble[0]))
+        # The growth equation D'' - (2 - ln H') D' = 3/2 Omega(x) D, with D = 1 today and growing at the start.
+        equation = slope @ slope - (2 - slope @ ln_hubble)[:, None] * slope - np.diag(1.5 * matter)
+        unit = np.eye(len(x))
+        equation[-2], equation[-1] = unit[0], slope[-1] + matter[-1] ** 0.58 * unit[-1]
+        growth = np.linalg.solve(equation, unit[-2])
         distance = self.angular_diameter_distance_Mpc * (1 + BACKGROUND_Z)
-        return CubicSpline(x, np.stack([ln_hubble(x), distance, ln_growth - ln_growth[0], rate], axis=-1))
+        columns = [ln_hubble, distance, np.log(growth), -(slope @ growth) / growth]
+        return CubicSpline(x, np.stack(columns, axis=-1))
+
+
+@cache
+def _derivative() -> Array:
+    """The matrix of d/d ln(1 + z) on `BACKGROUND_Z`."""
+    x = np.log1p(BACKGROUND_Z)
+    return CubicSpline(x, np.eye(len(x)))(x, 1)
 
 
 @cache

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 from scipy.special import sici
 
@@ -12,14 +13,16 @@ from cobaya_ksz.physics.constants import CRITICAL_DENSITY_H2_MSUN_MPC3
 from cobaya_ksz.physics.cosmology import Cosmology
 
 COLLAPSE_DENSITY = 1.686
-# Occupations are integrated on the fine grid, which resolves the sharpest cut. Profiles vary slowly with
-# mass, so they are computed on the nodes, and `TO_NODES` carries the fine grid's weights over to them.
-MASS_MSUN_H = np.logspace(10.4, 15.8, 1081)
-NODE_STRIDE = 36
-TO_NODES = CubicSpline(np.log(MASS_MSUN_H[::NODE_STRIDE]), np.eye(31))(np.log(MASS_MSUN_H))
+# Occupations are summed on the fine grid. Profiles vary slowly with mass, so they are computed on the nodes.
+MASS_STEP_DEX = 0.05
+MASS_MSUN_H = 10 ** (10.5 + MASS_STEP_DEX * np.arange(109))
+NODES = slice(None, None, 6)
+NODE_MASS_MSUN_H = MASS_MSUN_H[NODES]
+# A halo's spectrum grows about as M^0.6. Splining what is left of it is more exact.
+_NODE_SPLINE = CubicSpline(np.log(NODE_MASS_MSUN_H), np.diag(NODE_MASS_MSUN_H**-0.6))
 
 
-def tinker_multiplicity(sigma: Array, z: float) -> Array:
+def tinker_multiplicity(sigma: Array, z: Array | float) -> Array:
     """f(sigma) of Tinker et al. 2008, at 200 times the mean density."""
     alpha = 10 ** -((0.75 / np.log10(200 / 75)) ** 1.2)
     amplitude, a, b = 0.186 * (1 + z) ** -0.14, 1.47 * (1 + z) ** -0.06, 2.57 * (1 + z) ** -alpha
@@ -35,7 +38,7 @@ def tinker_bias(peak_height: Array) -> Array:
     return 1 - low + 0.183 * peak_height**1.5 + (0.019 + 0.107 * y + 0.19 * cutoff) * peak_height**2.4
 
 
-def bhattacharya_concentration(peak_height: Array, growth: float) -> Array:
+def bhattacharya_concentration(peak_height: Array, growth: Array | float) -> Array:
     """c200m of Bhattacharya et al. 2013."""
     return 9.0 * growth**1.15 * peak_height**-0.29
 
@@ -53,44 +56,81 @@ def nfw_transform(k_radius: Array, concentration: Array) -> Array:
     return (terms - np.sin(k_radius) / (x + k_radius)) / nfw_mass(concentration)
 
 
+def node_weights(ln_mass_Msun_h: Array) -> tuple[Array, Array]:
+    """The weights w, of shape (..., node), for which `w @ f(nodes)` is f at these masses; and dw / dln M."""
+    ln_mass = np.clip(ln_mass_Msun_h, *_NODE_SPLINE.x[[0, -1]])
+    scale, spline = np.exp(0.6 * ln_mass)[..., None], _NODE_SPLINE(ln_mass)
+    return scale * spline, scale * (_NODE_SPLINE(ln_mass, 1) + 0.6 * spline)
+
+
 @dataclass(frozen=True, eq=False)
 class Halos:
-    """The halos of one cosmology and redshift."""
+    """The halos of one cosmology at several redshifts. Shapes are (z, node) unless stated."""
 
     cosmology: Cosmology
-    z: float
+    z: Array  # (z,)
     mean_density: float  # of cold matter, in (Msun/h) / (Mpc/h)^3
-    number_density: Array  # per (Mpc/h)^3, in each step of MASS_MSUN_H
-    mass_Msun_h: Array  # this and the rest: on the nodes
-    radius_Mpc_h: Array
+    number_density: Array  # (z, MASS_MSUN_H): per (Mpc/h)^3, in each step
+    radius_Mpc_h: Array  # (node,)
+    peak_height: Array
     bias: Array
     concentration: Array
 
-    def on_nodes(self, per_halo: Array) -> Array:
-        """Quadrature weights w such that `w @ f(nodes)` is the integral of n(M) per_halo(M) f(M)."""
-        return (per_halo * self.number_density) @ TO_NODES
+    @property
+    def node_density(self) -> Array:
+        """The halos per (Mpc/h)^3 that each node stands for, in the integral of a smooth function."""
+        return self.number_density[:, NODES] * NODES.step
+
+    @property
+    def large_scale_shares(self) -> Array:
+        """n M b / rho, which sums to 1. The lightest node also stands for all lighter halos."""
+        shares = self.node_density * NODE_MASS_MSUN_H * self.bias / self.mean_density
+        shares[:, 0] += 1 - shares.sum(axis=1)
+        return shares
+
+    @property
+    def shell_volume(self) -> Array:
+        """Of a standard shell, in (Mpc/h)^3 per steradian. Shape (z,)."""
+        return self.cosmology.shell_volume_Mpc3(self.z) * self.cosmology.h**3
+
+    def ln_count_above(self) -> Array:
+        """ln of the halos heavier than each of `MASS_MSUN_H`, per steradian in a standard shell. (z, mass)."""
+        above = np.cumsum(self.number_density[:, ::-1], axis=1)[:, ::-1] - self.number_density / 2
+        return np.log(above * self.shell_volume[:, None] + 1e-300)
 
 
 @lru_cache(maxsize=8)
 def _variance(cosmology: Cosmology) -> CubicSpline:
-    mass = np.logspace(10, 16.2, 48)
+    mass = np.logspace(10, 16.2, 20)
     radius = np.cbrt(3 * mass / (4 * np.pi * CRITICAL_DENSITY_H2_MSUN_MPC3 * cosmology.Omega_cb))
     return CubicSpline(np.log(mass), np.log(cosmology.sigma(radius)))
 
 
-def halos_at(cosmology: Cosmology, z: float) -> Halos:
+def halos_at(cosmology: Cosmology, z: ArrayLike) -> Halos:
+    """The halos at one redshift or several. Either way the arrays have a first axis for z."""
+    redshifts = np.atleast_1d(np.asarray(z, dtype=float))
     density = CRITICAL_DENSITY_H2_MSUN_MPC3 * cosmology.Omega_cb
-    ln_mass, ln_sigma, growth = np.log(MASS_MSUN_H), _variance(cosmology), float(cosmology.growth(z))
+    ln_mass, ln_sigma, growth = np.log(MASS_MSUN_H), _variance(cosmology), cosmology.growth(redshifts)[:, None]
     sigma = np.exp(ln_sigma(ln_mass)) * growth
-    per_ln_mass = tinker_multiplicity(sigma, z) * density / MASS_MSUN_H * -ln_sigma(ln_mass, 1)
-    mass, peak_height = MASS_MSUN_H[::NODE_STRIDE], COLLAPSE_DENSITY / sigma[::NODE_STRIDE]
+    per_ln_mass = tinker_multiplicity(sigma, redshifts[:, None]) * density / MASS_MSUN_H * -ln_sigma(ln_mass, 1)
+    peak_height = COLLAPSE_DENSITY / sigma[:, NODES]
     return Halos(
         cosmology=cosmology,
-        z=z,
+        z=redshifts,
         mean_density=density,
-        number_density=per_ln_mass * (ln_mass[1] - ln_mass[0]),
-        mass_Msun_h=mass,
-        radius_Mpc_h=np.cbrt(3 * mass / (4 * np.pi * 200 * density)),
+        number_density=per_ln_mass * MASS_STEP_DEX * np.log(10),
+        radius_Mpc_h=np.cbrt(3 * NODE_MASS_MSUN_H / (4 * np.pi * 200 * density)),
+        peak_height=peak_height,
         bias=tinker_bias(peak_height),
         concentration=bhattacharya_concentration(peak_height, growth),
     )
+
+
+def overdensity_mass(halos: Halos, over_critical: float) -> Array:
+    """The mass inside a multiple of the critical density, in Msun/h, for NFW profiles. Shape (z, node)."""
+    cosmology, c = halos.cosmology, halos.concentration
+    over_mean = (over_critical * cosmology.critical_over_mean(halos.z))[:, None]
+    radius = np.ones_like(c)  # over R200m
+    for _ in range(20):
+        radius = np.cbrt(200 / over_mean * nfw_mass(c * radius) / nfw_mass(c))
+    return NODE_MASS_MSUN_H * nfw_mass(c * radius) / nfw_mass(c)

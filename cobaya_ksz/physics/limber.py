@@ -1,0 +1,63 @@
+"""From P_ge to the kSZ cross-spectrum C_bb, as one matrix for each cosmology and redshift."""
+
+from functools import cache
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.physics.interpolation import spline_matrix
+from cobaya_ksz.physics.matter import K_NODES_H_PER_MPC, HaloMatter, neighbour_power
+
+# In h/Mpc: where the convolution reads P_ge and the velocities, and where it is evaluated.
+_P = np.geomspace(1e-3, 200, 245)
+_Q = np.geomspace(3e-4, 30, 140)
+_K = np.geomspace(5e-3, 100, 56)
+
+
+def limber_k_h_per_Mpc(cosmology: Cosmology, z: Array, ell: Array) -> Array:
+    """(ell + 1/2) / chi. Shape (z, ell)."""
+    return (ell + 0.5) / (cosmology.distance_Mpc(z)[:, None] * cosmology.h)
+
+
+def _flattening(k: Array) -> Array:
+    """A halo's gas spectrum times this is level enough to spline."""
+    return (1 + k**2) * (1 + k**2 / 100)
+
+
+@cache
+def _geometry() -> Array:
+    """The average of 1 - mu^2 over the directions of q, as weights on P(|k - q|). Shape (`_Q`, `_K`, `_P`)."""
+    mu, weight = np.polynomial.legendre.leggauss(32)
+    q, k = _Q[:, None, None], _K[:, None]
+    position = np.interp(np.log(k**2 + q**2 - 2 * k * q * mu) / 2, np.log(_P), np.arange(len(_P)))
+    left = np.minimum(position.astype(int), len(_P) - 2)
+    cells = left + len(_P) * np.arange(len(_Q) * len(_K)).reshape(len(_Q), -1, 1)
+    share, upper, size = 0.75 * (1 - mu**2) * weight, position - left, len(_Q) * len(_K) * len(_P)
+    total = np.bincount(cells.ravel(), (share * (1 - upper)).ravel(), size)
+    return (total + np.bincount(cells.ravel() + 1, (share * upper).ravel(), size)).reshape(len(_Q), len(_K), -1)
+
+
+@cache
+def _from_nodes() -> tuple[Array, Array]:
+    """Splines from the nodes to `_P`: of a halo's gas spectrum, and of a window."""
+    nodes, plain = K_NODES_H_PER_MPC, spline_matrix(np.log(_P), np.log(K_NODES_H_PER_MPC))
+    return plain * _flattening(nodes) / _flattening(np.maximum(_P, nodes[0]))[:, None], plain
+
+
+def ksz_matrix(matter: HaloMatter, ell: Array) -> Array:
+    """M, of shape (z, ell, 2 k), that turns the two terms of P_ge on the nodes, end to end, into C_bb.
+
+    C_bb = sigma_T n_e0 (1 + z)^2 (sigma_v / c)^2 P(k = (ell + 1/2) / chi) / chi^2 (Eq. 12, for true velocities).
+    P is P_ge in the squeezed limit. In full it is the mean of P_ge(p) - (q / p)^2 P_ge,neighbours(p) over the
+    velocity modes q, with p = |k - q| and the weight (1 - mu^2) P_lin(q) / q^2.
+    """
+    cosmology, z = matter.halos.cosmology, matter.halos.z
+    velocities = _Q * cosmology.linear_power(_Q)
+    kernel, cross = np.tensordot(velocities * [np.ones(len(_Q)), _Q**2] / velocities.sum(), _geometry(), 1)
+    own, window = _from_nodes()
+    neighbours = (kernel - cross / _P**2) @ (neighbour_power(matter.halos, matter.shape, _P)[..., None] * window)
+    convolved = np.concatenate([np.broadcast_to(kernel @ own, neighbours.shape), neighbours], axis=-1)
+    k = limber_k_h_per_Mpc(cosmology, z, ell)
+    to_ell = spline_matrix(np.log(k), np.log(_K)) * _flattening(_K) / _flattening(k)[..., None]
+    return cosmology.ksz_prefactor_per_Mpc3(z)[:, None, None] / cosmology.h**3 * to_ell @ convolved

@@ -1,0 +1,45 @@
+"""From the gas to the matter power spectrum: R = B [1 + f_b (x_b - 1)]^2."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.physics.gas import NEUTRAL_SHARE, Feedback, GasWindow, GasShape, stellar_shares
+from cobaya_ksz.physics.matter import HaloMatter
+
+GALAXY_SIZE = 0.015  # a central galaxy's radius over its halo's (Kravtsov 2013)
+
+
+@dataclass(frozen=True, eq=False)
+class BaryonClustering:
+    """x_b = P(baryons x dark matter) / P(dark matter), each field over its own mean."""
+
+    window: GasWindow
+    shares: Array  # (z, node, k): each mass's share of the matter power
+    stars: Array  # (z, k): their part of x_b
+
+    @staticmethod
+    def build(matter: HaloMatter, shape: GasShape) -> "BaryonClustering":
+        halos, k = matter.halos, matter.k_h_per_Mpc
+        pairs = halos.node_density[..., None] * matter.own
+        apart = halos.large_scale_shares[..., None] * matter.neighbours[:, None]
+        power = pairs * matter.own + apart
+        total = power.sum(axis=1)
+        everywhere, central = (share[..., None] for share in stellar_shares(shape, halos.z))
+        galaxy = matter.own_volume / (1 + np.outer(GALAXY_SIZE * halos.radius_Mpc_h, k) ** 2)
+        starlight = everywhere * power + central * pairs * (galaxy - matter.own)
+        return BaryonClustering(GasWindow.build(halos, shape, k), power / total[:, None], starlight.sum(axis=1) / total)
+
+    def __call__(self, feedback: Array) -> Array:
+        """x_b = (integral of n own own_b + P_neighbours <W_b>) / (integral of n own^2 + P_neighbours). Shape (z, k, n).
+
+        own_b is own W, plus the neutral gas and the satellites' stars, which trace matter, plus the central galaxy.
+        """
+        ionised = np.einsum("zmk,zmkn->zkn", self.shares, self.window(feedback))
+        return ionised + NEUTRAL_SHARE + self.stars[..., None] * np.exp(Feedback(*feedback).ln_stars)
+
+
+def total_over_dark(baryon_clustering: Array, baryon_fraction: float) -> Array:
+    """P(total matter) / P(dark matter) = [1 + f_b (x_b - 1)]^2: R without the back-reaction."""
+    return (1 + baryon_fraction * (baryon_clustering - 1)) ** 2

@@ -1,0 +1,77 @@
+"""Simulations other than FLAMINGO, from the spectra of Foreman et al. 2020 (arXiv:1910.03597)."""
+
+import csv
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.physics.cosmology import Cosmology, CosmologyParameters, compute_cosmology
+from cobaya_ksz.physics.halos import Halos, halos_at
+from cobaya_ksz.physics.interpolation import RGrid
+
+
+class Box(NamedTuple):
+    """A run's suite, size and cosmology, as its own paper gives them. None has massive neutrinos."""
+
+    suite: str
+    side_Mpc_h: float
+    h: float
+    Omega_m: float
+    Omega_b: float
+    n_s: float
+    sigma8: float
+
+    def cosmology(self) -> Cosmology:
+        parameters = CosmologyParameters(self.h, self.Omega_m, self.Omega_b, mnu_eV=0.0, n_s=self.n_s)
+        return compute_cosmology(parameters).with_sigma8(self.sigma8)
+
+    def halos(self, z: Array) -> Halos:
+        """Without the clusters that are too rare for the box: each mass counts by the chance of a heavier one."""
+        halos = halos_at(self.cosmology(), z)
+        heavier = np.cumsum(halos.number_density[:, ::-1], axis=1)[:, ::-1] * self.side_Mpc_h**3
+        return replace(halos, number_density=halos.number_density * -np.expm1(-heavier))
+
+
+_BAHAMAS = Box("BAHAMAS", 400, 0.7, 0.2793, 0.0463, 0.972, 0.821)
+_TNG = Box("TNG", 205, 0.6774, 0.3089, 0.0486, 0.9667, 0.8159)
+BOXES = {
+    "BAHAMAS": _BAHAMAS,
+    "BAHAMAS_lowAGN": _BAHAMAS,
+    "BAHAMAS_hiAGN": _BAHAMAS,
+    "TNG100": _TNG._replace(side_Mpc_h=75),
+    "TNG300": _TNG,
+    "Illustris": Box("Illustris", 75, 0.704, 0.2726, 0.0456, 0.963, 0.809),
+    "EAGLE": Box("EAGLE", 67.77, 0.6777, 0.307, 0.04825, 0.9611, 0.8288),
+}
+_COLUMNS = ("z", "k_h_per_Mpc", "x_baryon", "R")
+
+
+@dataclass(frozen=True, eq=False)
+class Ratios:
+    """One run's measured x_b and R, each of shape (z, k)."""
+
+    grid: RGrid
+    baryon_clustering: Array
+    R: Array
+
+
+def read_ratios(folder: Path) -> dict[str, Ratios]:
+    """Every run of `BOXES`, from `ratios.csv` in this folder."""
+    path = folder / "ratios.csv"
+    try:
+        rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+        ratios = {}
+        for name in BOXES:
+            table = np.array(sorted([float(row[key]) for key in _COLUMNS] for row in rows if row["run"] == name))
+            z, k = np.unique(table[:, 0]), np.unique(table[:, 1])
+            ratios[name] = Ratios(RGrid(z, k), *np.asarray_chkfinite(table[:, 2:]).T.reshape(2, len(z), len(k)))
+    except (OSError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path}: cannot be read ({error!r}). It must be a CSV table with the columns run, {', '.join(_COLUMNS)}, "
+            f"and a full grid of z and k for each of {', '.join(BOXES)}."
+        ) from None
+    return ratios
