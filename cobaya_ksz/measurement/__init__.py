@@ -1,6 +1,7 @@
 """Files in, a checked Measurement out."""
 
 from cobaya_ksz.measurement.combine import load_measurements
+from cobaya_ksz.measurement.groups import sample_groups, velocity_groups
 from cobaya_ksz.measurement.io.load import load_measurement
 from cobaya_ksz.measurement.types import (
     Apertures,
@@ -24,4 +25,6 @@ __all__ = [
     "MeasurementSet",
     "load_measurement",
     "load_measurements",
+    "sample_groups",
+    "velocity_groups",
 ]

@@ -10,6 +10,7 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.measurement.fingerprint import fingerprint
+from cobaya_ksz.measurement.groups import sample_groups
 from cobaya_ksz.measurement.io import limits
 from cobaya_ksz.measurement.io.covariance import checked_covariance
 from cobaya_ksz.measurement.io.load import load_measurement
@@ -38,6 +39,7 @@ def load_measurements(
         raise InputError(
             f"measurement: {ends[-1]:,} points is over the limit of {limits.DATA_POINTS:,}. Bin the data."
         )
+    sample_groups(measurements)  # refuses one label with different galaxies
     for first, second in combinations(measurements, 2):
         if _same_data(first, second):
             raise InputError(

@@ -127,7 +127,9 @@ def test_the_fingerprint_follows_the_content(write, changes, tables):
 
 
 def test_what_is_written_reads_back(write, tmp_path):
-    original = load_measurement(write("bandpowers", {"survey": "007", "velocity_factor": [0.5, 0.05]}))
+    original = load_measurement(
+        write("bandpowers", {"survey": "007", "sample": "1e3", "velocity_factor": [0.5, 0.05]})
+    )
     ell = np.arange(500.0, 4500)
     windows = np.exp(-(((ell - original.binning.centres[:, None]) / 500) ** 2))
     general = replace(
@@ -141,7 +143,7 @@ def test_what_is_written_reads_back(write, tmp_path):
         write_measurement(replace(measurement, path=path), comments=["two\nlines"])
         copy = load_measurement(path)
         assert set(path.parent.iterdir()) <= set(measurement_paths(path))
-        assert (copy.survey, copy.velocity_factor) == ("007", Gaussian(0.5, 0.05))
+        assert (copy.survey, copy.sample, copy.velocity_factor) == ("007", "1e3", Gaussian(0.5, 0.05))
         np.testing.assert_allclose(copy.data, measurement.data)
         np.testing.assert_allclose(copy.covariance, measurement.covariance)
         np.testing.assert_allclose(copy.binning.windows, measurement.binning.windows)

@@ -10,7 +10,7 @@ from cobaya_ksz.measurement.io.document import Section, read_document
 from cobaya_ksz.measurement.io.galaxy_section import read_galaxies
 from cobaya_ksz.measurement.types import Gaussian, Measurement
 
-KEYS = ("kind", "survey", "data", "covariance", "correlation", "velocity_factor", "galaxies")
+KEYS = ("kind", "survey", "sample", "data", "covariance", "correlation", "velocity_factor", "galaxies")
 # A stack's r is at most 1, but the value that its authors divided out may have been too low.
 # A template that is not Wiener filtered can have larger velocities than the true ones.
 _HIGHEST_VELOCITY_FACTOR = {"stack": 1.5, "bandpowers": 3.0}
@@ -38,15 +38,21 @@ def load_measurement(path: str | Path) -> Measurement:
         exact_velocities=document.choice("velocities", ("reconstructed", "exact"), "reconstructed")
         == "exact",
         survey=read_survey_label(document),
+        sample=read_label(document, "sample"),
         selection=signal.selection,
     )
     return replace(measurement, fingerprint=fingerprint(measurement))
 
 
 def read_survey_label(section: Section) -> str | None:
-    if "survey" not in section:
+    return read_label(section, "survey")
+
+
+def read_label(section: Section, key: str) -> str | None:
+    """An optional name, with plain characters and single spaces."""
+    if key not in section:
         return None
-    return " ".join(unicodedata.normalize("NFKC", section.text("survey")).split())
+    return " ".join(unicodedata.normalize("NFKC", section.text(key)).split()) or None
 
 
 def read_velocity_factor(section: Section, kind: str) -> Gaussian:

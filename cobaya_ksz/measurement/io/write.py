@@ -49,6 +49,8 @@ def write_measurement(measurement: Measurement, *, comments: Sequence[str] = ())
     document: dict[str, Any] = {"kind": "bandpowers"}
     if measurement.survey:
         document["survey"] = measurement.survey
+    if measurement.sample:
+        document["sample"] = measurement.sample
 
     low, high = bands.edges.T
     sigma = np.sqrt(np.diag(measurement.covariance))
