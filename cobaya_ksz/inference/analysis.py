@@ -3,53 +3,76 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag, solve_triangular
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.checks import check_signal
-from cobaya_ksz.inference.data_model import DataModel
 from cobaya_ksz.inference.diagnostics import data_slices, fit_notes, range_notes
-from cobaya_ksz.inference.galaxies import describe_galaxies
-from cobaya_ksz.inference.parameters import along_best_measured, list_parameters
-from cobaya_ksz.inference.peak import Peak, find_peak
+from cobaya_ksz.inference.evidence import Evidence
 from cobaya_ksz.inference.prediction import Prediction
+from cobaya_ksz.inference.problem import Problem
 from cobaya_ksz.inference.projection import projection
-from cobaya_ksz.inference.signal import BoxSignal, GaussianSignal, Signal
-from cobaya_ksz.measurement import Bands, GalaxySpectrum, Measurement, MeasurementSet, load_measurements
-from cobaya_ksz.models.model import DefaultModel, Model, PaperModel
+from cobaya_ksz.inference.sampler import Draws, sample
+from cobaya_ksz.measurement import Bands, Measurement, MeasurementSet, load_measurements
+from cobaya_ksz.measurement.groups import sample_groups, velocity_groups
+from cobaya_ksz.models.interface import MODEL_ELL, BoundModel, Model, Parameter
 from cobaya_ksz.models.model_file import load_model
-from cobaya_ksz.models.response import baryon_fraction_ratio, error_growth
+from cobaya_ksz.models.sample import GalaxySample
+from cobaya_ksz.models.unit_normals import UnitNormals
 from cobaya_ksz.physics.cosmology import Cosmology
 
 Measurements = str | Path | Measurement | Sequence[str | Path | Measurement]
+_REFERENCE_SAMPLES = 2000
+
+
+class Start(NamedTuple):
+    """The posterior of kSZ alone in the fiducial cosmology, in the order of `Analysis.parameters`."""
+
+    mean: Array
+    covariance: Array
+
+
+def _velocities(measurements: Sequence[Measurement]) -> tuple[list[Parameter], Array, Array]:
+    """A parameter for each group, which is its first file's factor; and every file's as `offset + theta @ loading`."""
+    groups, factors = velocity_groups(measurements), [each.velocity_factor for each in measurements]
+    parameters, loading = [], np.zeros((len(groups), len(factors)))
+    for row, group in enumerate(groups):
+        first, (name, latex) = (
+            factors[group[0]],
+            ("", "f_v") if len(groups) == 1 else (f"_{row + 1}", f"f_{{v,{row + 1}}}"),
+        )
+        parameters.append(Parameter(f"ksz_velocity_factor{name}", latex, first.mean, first.sigma))
+        loading[row, group] = [factors[index].sigma / first.sigma for index in group]
+    return (
+        parameters,
+        [factor.mean for factor in factors] - np.array([p.mean for p in parameters]) @ loading,
+        loading,
+    )
 
 
 class Analysis:
+    """`samples` are the distinct galaxy samples. R depends on the first `n_suppression` of `parameters`."""
+
     def __init__(self, data: MeasurementSet, model: Model) -> None:
         self.data, self.measurements, self.model = data, data.measurements, model
         self.fingerprint = hashlib.sha256((data.fingerprint + model.fingerprint).encode()).hexdigest()
-        if isinstance(model, PaperModel):
-            self._require_paper_setup()
-        self.galaxies = [describe_galaxies(measurement, model) for measurement in self.measurements]
-        self.z = float(np.mean([sample.z for sample in self.galaxies]))
-        self.projections = [
-            projection(measurement, float(model.cosmology.sigma_v_km_s(sample.z))) * sample.depth_factor
-            for measurement, sample in zip(self.measurements, self.galaxies, strict=True)
-        ]
-        data_model = self._data_model()
-        expected = data_model.model(data_model.draw_prior(64, np.random.default_rng(0)).mean(axis=0))
-        for measurement, rows in zip(self.measurements, data_slices(data), strict=True):
-            check_signal(measurement, expected[rows])
-        peak = find_peak(data_model)
-        self.parameters = list_parameters(data_model, peak, self.measurements)
-        loc, scale = np.transpose([(parameter.loc, parameter.scale) for parameter in self.parameters])
-        grid = model.basis.on_grid([1.0, 5.0], self.z)[:, 0]
-        self._fiducial = Prediction(
-            data_model, peak, model.basis, loc.copy(), scale.copy(), grid, model.cosmology.h
-        )
+        groups = sample_groups(self.measurements)
+        firsts = [self.measurements[group[0]] for group in groups]
+        self.samples = [GalaxySample.build(each.path, each.galaxies, model.cosmology) for each in firsts]
+        bound = model.bind(self.samples)
+        sample_of = np.zeros(len(self.measurements), dtype=int)
+        for index, group in enumerate(groups):
+            sample_of[group] = index
+        self.redshifts = np.array([each.z for each in self.samples])[sample_of]  # of each file
+        self.z = float(np.mean([each.z for each in self.samples]))
+        factors, *velocity = _velocities(self.measurements)
+        self.parameters, self.n_suppression = (*bound.parameters, *factors), bound.n_suppression
+        self._fiducial = Prediction(self, self._problem(bound, sample_of, *velocity), model.cosmology)
 
     @staticmethod
     def from_files(
@@ -62,81 +85,75 @@ class Analysis:
         data = load_measurements(measurement, joint_covariance=joint_covariance, independent=independent)
         return Analysis(data, model if isinstance(model, Model) else load_model(model))
 
-    def require_all_redshifts(self) -> None:
-        if isinstance(self.model, PaperModel):
-            raise InputError(
-                f"model: '{self.model.name}' follows the paper and gives R at the galaxies' redshift only, but a "
-                "shear likelihood needs every redshift. Use `model: default`."
-            )
-
     def in_cosmology(self, cosmology: Cosmology | None = None) -> Prediction:
-        """None is the model's fiducial cosmology. Any other costs a fit: keep the result."""
-        model, fiducial = self.model, self.model.cosmology
+        """None is the model's fiducial cosmology. Keep the result. Raises `CosmologyError` if the model fails there."""
         if cosmology is None:
             return self._fiducial
-        if not isinstance(model, DefaultModel):
-            return self._fiducial  # the paper's R is a function of k in 1/Mpc, in any cosmology
-        features = np.array([sample.features for sample in self.galaxies])
-        z = features[:, -1]
+        problem, z = self._fiducial.problem, self.redshifts
         # Only true velocities bring in sigma_v twice. A stack or a reconstruction divides one out.
         once = [not (isinstance(m.binning, Bands) and m.exact_velocities) for m in self.measurements]
-        velocity = np.array(once) * np.log(cosmology.sigma_v_km_s(z) / fiducial.sigma_v_km_s(z))
-        ln_factor = model.response.ln_ratio(cosmology, fiducial, features) - velocity[:, None]
-        data_model = self._fiducial.data_model.rescaled(ln_factor)
-        peak = find_peak(data_model, self._fiducial.peak.x)
-        shift = _signal_shift(peak, self._fiducial.peak, data_model.signal.size, len(self.parameters))
-        return replace(
-            self._fiducial,
-            loc=self._fiducial.loc - shift,
-            shift=shift,
-            data_model=data_model,
-            peak=peak,
-            h=cosmology.h,
-            baryon_scale=baryon_fraction_ratio(cosmology, fiducial),
-            error_growth=error_growth(cosmology, fiducial, z),
-            ln_evidence_ratio=peak.ln_evidence - self._fiducial.peak.ln_evidence,
+        velocity = (self.model.cosmology.sigma_v_km_s(z) / cosmology.sigma_v_km_s(z)) ** np.array(once)
+        matrix = problem.projection * np.repeat(velocity, len(MODEL_ELL))[:, None]
+        return Prediction(
+            self, replace(problem, model=problem.model.in_cosmology(cosmology), projection=matrix), cosmology
         )
+
+    @cached_property
+    def reference(self) -> Draws:
+        """Samples in the fiducial cosmology, always the same ones. They take a few seconds."""
+        return sample(self._fiducial.problem, _REFERENCE_SAMPLES, np.random.default_rng(0))
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self._fiducial.problem, self._fiducial.peak, self.reference)
+
+    @cached_property
+    def start(self) -> Start:
+        """Where a chain should start, and how it should step."""
+        theta = self._fiducial.problem.to_theta(self.reference.x)
+        return Start(theta.mean(axis=0), np.cov(theta.T))
 
     def notes(self) -> list[str]:
-        """What a user must know before quoting a result, from the peak in the fiducial cosmology."""
-        prediction, rng = self._fiducial, np.random.default_rng(0)
-        R_k1 = prediction.R(prediction.complete(prediction.peak.draw(4000, rng), rng), 1.0, self.z).ravel()
-        return fit_notes(self.data, prediction.data_model, prediction.peak) + range_notes(
-            self.model, R_k1, self.z
+        """What a user must know before quoting a result, from the fit in the fiducial cosmology."""
+        prediction = self._fiducial
+        R = prediction.R(prediction.problem.to_theta(self.reference.x), [1.0, 5.0], self.z)[:, 0]
+        notes = fit_notes(self.data, prediction.problem, prediction.peak)
+        return [*self.model.caveats, *notes, *range_notes(self.model, R, self.z)]
+
+    def _problem(self, bound: BoundModel, sample_of: Array, offset: Array, loading: Array) -> Problem:
+        measurements, size, rng = self.measurements, len(self.parameters), np.random.default_rng(0)
+        sigma_v = self.model.cosmology.sigma_v_km_s(self.redshifts)
+        matrix = block_diag(
+            *(projection(each, float(sigma)) for each, sigma in zip(measurements, sigma_v, strict=True))
         )
-
-    def _require_paper_setup(self) -> None:
-        first = self.measurements[0]
-        usual = isinstance(first.binning, Bands) and isinstance(first.galaxies.clustering, GalaxySpectrum)
-        if len(self.measurements) > 1 or not usual:
-            raise InputError(
-                f"{first.path}: model '{self.model.name}' only reproduces the paper. It takes one set of bandpowers "
-                "with `galaxies.spectrum`, and serves no stack, `hod` or shear likelihood. Use the model `default`."
-            )
-
-    def _signal(self) -> Signal:
-        if isinstance(self.model, DefaultModel):
-            return GaussianSignal.build(self.model, self.galaxies)
-        assert isinstance(self.model, PaperModel)
-        if (signal := BoxSignal.build(self.model, self.galaxies[0])) is None:
-            raise InputError(
-                f"{self.measurements[0].path}: `galaxies` are outside the training set of model "
-                f"'{self.model.name}': its box prior allows no signal with them. Use the model `default`."
-            )
-        return signal
-
-    def _data_model(self) -> DataModel:
-        data_model = DataModel.build(self._signal(), self.data, self.projections)
-        if isinstance(data_model.signal, GaussianSignal):
-            return replace(data_model, signal=along_best_measured(data_model.signal, data_model))
-        return data_model
-
-
-def _signal_shift(peak: Peak, fiducial: Peak, signals: int, parameters: int) -> Array:
-    """How far the signal's peak lies from the fiducial one, at fixed velocity factors.
-
-    Parameters that count from there keep one posterior in every cosmology. Otherwise a chain must follow a
-    narrow, curved ridge, and rejects most of its steps in cosmology.
-    """
-    moved, precision = peak.x - fiducial.x, peak.precision[:signals]
-    return np.pad(np.linalg.solve(precision[:, :signals], precision @ moved), (0, parameters - signals))
+        values = np.concatenate([each.data for each in measurements])
+        plain = Problem(
+            bound,
+            UnitNormals(self.parameters),
+            size,
+            sample_of,
+            offset,
+            loading,
+            matrix.T,
+            values,
+            np.eye(len(values)),
+        )
+        # Before the data are seen: the most probable galaxies, and a typical feedback.
+        blind = plain.without_data()
+        theta = plain.to_theta(blind.peak(blind.draw_prior(64, rng).mean(axis=0)).x)
+        expected = theta[len(bound.parameters) :] @ loading + offset
+        slopes = (
+            matrix
+            * (bound.spectra(theta[: len(bound.parameters)]).cl_bb[sample_of] * expected[:, None]).ravel()
+        )
+        for measurement, rows in zip(measurements, data_slices(self.data), strict=True):
+            check_signal(measurement, slopes[rows].sum(axis=1))
+        covariance = self.data.covariance
+        if bound.spectrum_covariance is not None:
+            shared = slopes.reshape(len(values), len(measurements), -1).sum(axis=1)
+            covariance = covariance + shared @ bound.spectrum_covariance @ shared.T
+        cholesky = np.linalg.cholesky(covariance)
+        whitened = np.ascontiguousarray(solve_triangular(cholesky, matrix, lower=True).T)
+        return replace(
+            plain, projection=whitened, data=solve_triangular(cholesky, values, lower=True), cholesky=cholesky
+        )

@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.measurement.types import Bands, Measurement
-from cobaya_ksz.models.features import BB_RANGE, MODEL_ELL
+from cobaya_ksz.models.interface import BB_RANGE, MODEL_ELL
 from cobaya_ksz.physics.aperture import stack_matrix
 
 # The model spectrum ends at ell = 50 and 20000, so a stack must draw nearly all its signal from between.

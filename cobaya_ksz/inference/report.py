@@ -34,7 +34,7 @@ def describe(posterior: Posterior) -> str:
     if "agreement_p_value" in summary:
         lines.append(f"Agreement of the samples on one feedback: p = {summary['agreement_p_value']:.2g}.")
     lines += [
-        f"Beyond the simulations: {summary['beyond_simulations']:.0%} of the posterior.",
+        f"Beyond FLAMINGO's runs: {summary['beyond_simulations']:.0%} of the posterior.",
         f"Converged: about {draws.effective_samples:.0f} effective samples, R-1 = {draws.r_minus_1:.3f}.",
     ]
     return "\n".join(lines)
@@ -43,16 +43,21 @@ def describe(posterior: Posterior) -> str:
 def write_chain(posterior: Posterior, prefix: Path) -> None:
     """The files of `CHAIN_SUFFIXES`, which `getdist.loadMCSamples(prefix)` reads."""
     parameters, draws = posterior.analysis.parameters, posterior.draws
-    prediction, size = posterior.prediction, draws.x.shape[1]
-    residuals = posterior.samples[:, size:]
-    minus_log_posterior = (draws.chi2 + np.sum(residuals**2, axis=1)) / 2 - prediction.data_model.log_prior(
-        draws.x
+    theta, problem = posterior.samples, posterior.prediction.problem
+    minus_log_prior = (
+        sum((column - p.mean) ** 2 / p.sigma**2 for column, p in zip(theta.T, parameters, strict=True)) / 2
     )
-    derived = [*posterior.R_samples([1.0, 5.0])[:, 0].T, draws.chi2]
-    table = np.column_stack([np.ones(len(draws.x)), minus_log_posterior, posterior.samples, *derived])
+    chi2 = np.concatenate(
+        [
+            np.sum(problem.residuals(rows).data ** 2, axis=1)
+            for rows in np.array_split(theta, -(-len(theta) // 256))
+        ]
+    )
+    derived = [*posterior.summary_R[:, [1, 3]].T, chi2]
+    table = np.column_stack([np.ones(len(theta)), draws.chi2 / 2 + minus_log_prior, theta, *derived])
     names = [f"{parameter.name}\t{parameter.latex}" for parameter in parameters]
     names += [rf"ksz_R_k{k}*" + "\t" + rf"R({k}\,h/\mathrm{{Mpc}})" for k in (1, 5)] + ["chi2*\t\\chi^2"]
-    ranges = [f"{p.name} {p.loc!r} {p.loc + p.scale!r}" for p in parameters if p.distribution == "uniform"]
+    ranges = [f"{p.name} {p.low!r} {p.high!r}" for p in parameters if np.isfinite([p.low, p.high]).all()]
     np.savetxt(f"{prefix}.txt", table, fmt="%.8e")
     properties = ["burn_removed = T", "sampler = uncorrelated"]
     for suffix, lines in zip(CHAIN_SUFFIXES[1:], (names, ranges, properties), strict=True):

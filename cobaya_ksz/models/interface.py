@@ -14,6 +14,7 @@ from cobaya_ksz.physics.interpolation import RGrid
 
 # Models give C_bb on these multipoles. It is splined between them.
 MODEL_ELL = np.geomspace(50, 20000, 64)
+BB_RANGE = (1000, 6000)  # where bandpowers may lie (Eq. 18)
 
 
 @dataclass(frozen=True)

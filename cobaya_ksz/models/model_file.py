@@ -10,12 +10,13 @@ import numpy as np
 from cobaya_ksz.archive import read_archive, write_archive
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.models.model import DefaultModel, Model, PaperModel
+from cobaya_ksz.models.gas.model import GasModel
+from cobaya_ksz.models.interface import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = ("default", "paper")
 MAX_FILE_BYTES = 2**30
-_METHODS = {"default": DefaultModel, "paper": PaperModel}
+_METHODS = {"gas_model": GasModel}
 
 
 def _flatten(thing: Any, prefix: str, header: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -38,6 +39,8 @@ def _build(kind: Any, prefix: str, entries: dict[str, Any]) -> Any:
         key = prefix + name
         if is_dataclass(hints[name]):
             values[name] = _build(hints[name], key + ".", entries)
+        elif hasattr(hints[name], "_fields"):  # a named tuple of numbers
+            values[name] = hints[name](*entries[key])
         elif hints[name] == tuple[Array, ...]:
             values[name] = tuple(entries[f"{key}.{index}"] for index in range(entries[key]))
         else:

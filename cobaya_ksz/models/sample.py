@@ -61,6 +61,7 @@ def require_multipoles(spectrum: GalaxySpectrum) -> None:
     # A table lists band centres, so its ends may fall half a band short.
     if len(ell) < 8 or ell[0] > 2 * GG_RANGE[0] or ell[-1] < 0.93 * GG_RANGE[1]:
         raise InputError(
-            f"{spectrum.path} (`galaxies.spectrum`) has {len(ell)} rows from ell = {ell[0]:g} to {ell[-1]:g}. It must "
-            f"reach from about {GG_RANGE[0]} to {GG_RANGE[1]}, in 8 rows or more. Extend it, or give `galaxies.hod` instead."
+            f"{spectrum.path} (`galaxies.spectrum`) has {len(ell)} rows from ell = {ell[0]:g} to {ell[-1]:g}. "
+            f"It must reach from about {GG_RANGE[0]} to {GG_RANGE[1]}, in 8 rows or more. "
+            "Extend it, or give `galaxies.hod` instead."
         )

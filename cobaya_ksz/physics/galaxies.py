@@ -71,7 +71,9 @@ class GalaxyElectron:
         halos, k = matter.halos, matter.k_h_per_Mpc
         slope = _profiles(halos, k, np.exp(0.5))[1] - _profiles(halos, k, np.exp(-0.5))[1]
         profiles = np.stack([*_profiles(halos, k), slope], axis=-1)
-        bias = (profiles * halos.bias[..., None, None]).transpose(0, 2, 1, 3).reshape(len(halos.z), len(k), -1)
+        bias = (
+            (profiles * halos.bias[..., None, None]).transpose(0, 2, 1, 3).reshape(len(halos.z), len(k), -1)
+        )
         window, own = GasWindow.build(halos, shape, k), profiles * matter.own[..., None]
         return GalaxyElectron(census, window, own, bias, halos.large_scale_shares[:, None])
 
@@ -118,13 +120,17 @@ class GalaxyGalaxy:
         central, satellite = _profiles(halos, k)
         pairs = np.array([2 * central * satellite, satellite**2]) / (1 + (_PAIRS_K_MIN_H_PER_MPC / k) ** 4)
         amplitude = halos.bias[..., None] * np.sqrt(halos.cosmology.linear_power(k, halos.z[:, None, None]))
-        return GalaxyGalaxy(census, pairs.swapaxes(2, 3), (amplitude * np.array([central, satellite])).swapaxes(2, 3))
+        return GalaxyGalaxy(
+            census, pairs.swapaxes(2, 3), (amplitude * np.array([central, satellite])).swapaxes(2, 3)
+        )
 
     def __call__(self, centrals: Array, satellites: Array) -> Array:
         """From occupations of shape (z, `MASS_MSUN_H`, n). Shape (z, k, n)."""
         weights = self.census.weights
         density = self.census.density @ (centrals + satellites)
         centrals, satellites = centrals / density, satellites / density
-        one_halo = self.pairs[0] @ (weights @ (centrals * satellites)) + self.pairs[1] @ (weights @ satellites**2)
+        one_halo = self.pairs[0] @ (weights @ (centrals * satellites)) + self.pairs[1] @ (
+            weights @ satellites**2
+        )
         two_halo = (self.linear[0] @ (weights @ centrals) + self.linear[1] @ (weights @ satellites)) ** 2
         return (np.abs(one_halo) ** _JOIN + two_halo**_JOIN) ** (1 / _JOIN) + 1 / density

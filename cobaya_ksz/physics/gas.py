@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.physics.halos import NODE_MASS_MSUN_H, Halos
+from cobaya_ksz.physics.halos import NODE_MASS_MSUN_H, Halos, overdensity_radius_Mpc_h
 
 # Of all baryons, in FLAMINGO at z = 0.5 (R. H. Liu's notes to SimulationStacker). Taken to trace matter.
 NEUTRAL_SHARE = 0.027
@@ -25,10 +25,10 @@ class Feedback(NamedTuple):
     logM_half: Any  # log10 of the M200m in Msun/h that keeps half of its gas bound
     M_half_z_slope: Any
     ln_bound_slope: Any  # ln of how fast the bound share rises with mass
-    ln_r_ejected: Any  # how far the rest has gone, in comoving Mpc/h
+    ln_r_ejected: Any  # how far the rest has gone, over R200c
     r_ejected_mass_slope: Any
     r_ejected_z_slope: Any
-    ln_r_core: Any  # the bound gas is smoother than matter within this, over R200m
+    ln_r_core: Any  # the bound gas is smoother than matter within this, over R200c
     r_core_mass_slope: Any
     ln_stars: Any  # ln of the stellar mass, over that of `stellar_shares`
 
@@ -67,7 +67,7 @@ class GasWindow:
 
     m: Array  # (node, 1)
     t: Array  # (z, 1, 1)
-    ln_radius: Array  # (node, 1)
+    radius_squared: Array  # (z, node, 1): of R200c, comoving
     ln_reach: Array  # (node, 1): of the factor 1 / [1 + (M_agn / M)^2] on r_ejected
     stellar_share: Array  # (z, node, 1)
     k_squared: Array  # (k, 1)
@@ -75,7 +75,14 @@ class GasWindow:
     @staticmethod
     def build(halos: Halos, shape: GasShape, k_h_per_Mpc: Array) -> "GasWindow":
         ln_reach = -np.logaddexp(0, 2 * (shape.m_agn - _M))
-        columns = _M, _t(halos.z), np.log(halos.radius_Mpc_h), ln_reach, stellar_shares(shape, halos.z)[0], k_h_per_Mpc**2
+        columns = (
+            _M,
+            _t(halos.z),
+            overdensity_radius_Mpc_h(halos, 200) ** 2,
+            ln_reach,
+            stellar_shares(shape, halos.z)[0],
+            k_h_per_Mpc**2,
+        )
         return GasWindow(*(column[..., None] for column in columns))
 
     def __call__(self, feedback: Array) -> Array:
@@ -88,11 +95,11 @@ class GasWindow:
         ionised = (1 - NEUTRAL_SHARE) - np.exp(p.ln_stars) * self.stellar_share
         bound = ionised * expit(np.exp(p.ln_bound_slope) * (m - m_half))
         # Written with 1 / r^2, the formula takes the fewest passes through the largest array.
-        core = np.exp(-2 * (p.ln_r_core + p.r_core_mass_slope * m + self.ln_radius))
+        core = np.exp(-2 * (p.ln_r_core + p.r_core_mass_slope * m)) / self.radius_squared
         ln_r_ejected = p.ln_r_ejected + p.r_ejected_mass_slope * m + self.ln_reach + p.r_ejected_z_slope * t
-        ejected = 4 * np.exp(-2 * ln_r_ejected)
+        ejected = 4 * np.exp(-2 * ln_r_ejected) / self.radius_squared
         window = ejected[:, :, None] + self.k_squared
         window *= window
         np.divide(((ionised - bound) * ejected**2)[:, :, None], window, out=window)
-        window += (bound * core)[:, :, None] / (core[:, None] + self.k_squared)
+        window += (bound * core)[:, :, None] / (core[:, :, None] + self.k_squared)
         return window

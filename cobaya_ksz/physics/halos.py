@@ -110,9 +110,15 @@ def halos_at(cosmology: Cosmology, z: ArrayLike) -> Halos:
     """The halos at one redshift or several. Either way the arrays have a first axis for z."""
     redshifts = np.atleast_1d(np.asarray(z, dtype=float))
     density = CRITICAL_DENSITY_H2_MSUN_MPC3 * cosmology.Omega_cb
-    ln_mass, ln_sigma, growth = np.log(MASS_MSUN_H), _variance(cosmology), cosmology.growth(redshifts)[:, None]
+    ln_mass, ln_sigma, growth = (
+        np.log(MASS_MSUN_H),
+        _variance(cosmology),
+        cosmology.growth(redshifts)[:, None],
+    )
     sigma = np.exp(ln_sigma(ln_mass)) * growth
-    per_ln_mass = tinker_multiplicity(sigma, redshifts[:, None]) * density / MASS_MSUN_H * -ln_sigma(ln_mass, 1)
+    per_ln_mass = (
+        tinker_multiplicity(sigma, redshifts[:, None]) * density / MASS_MSUN_H * -ln_sigma(ln_mass, 1)
+    )
     peak_height = COLLAPSE_DENSITY / sigma[:, NODES]
     return Halos(
         cosmology=cosmology,
@@ -126,11 +132,16 @@ def halos_at(cosmology: Cosmology, z: ArrayLike) -> Halos:
     )
 
 
-def overdensity_mass(halos: Halos, over_critical: float) -> Array:
-    """The mass inside a multiple of the critical density, in Msun/h, for NFW profiles. Shape (z, node)."""
-    cosmology, c = halos.cosmology, halos.concentration
-    over_mean = (over_critical * cosmology.critical_over_mean(halos.z))[:, None]
+def overdensity_radius_Mpc_h(halos: Halos, over_critical: float) -> Array:
+    """The comoving radius that holds a multiple of the critical density, for NFW profiles. Shape (z, node)."""
+    c, over_mean = halos.concentration, over_critical * halos.cosmology.critical_over_mean(halos.z)[:, None]
     radius = np.ones_like(c)  # over R200m
-    for _ in range(20):
+    for _ in range(8):
         radius = np.cbrt(200 / over_mean * nfw_mass(c * radius) / nfw_mass(c))
-    return NODE_MASS_MSUN_H * nfw_mass(c * radius) / nfw_mass(c)
+    return radius * halos.radius_Mpc_h
+
+
+def overdensity_mass_Msun_h(halos: Halos, over_critical: float) -> Array:
+    """The mass inside `overdensity_radius_Mpc_h`."""
+    density = over_critical * halos.cosmology.critical_over_mean(halos.z)[:, None] * halos.mean_density
+    return 4 * np.pi / 3 * density * overdensity_radius_Mpc_h(halos, over_critical) ** 3

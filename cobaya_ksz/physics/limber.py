@@ -35,7 +35,9 @@ def _geometry() -> Array:
     cells = left + len(_P) * np.arange(len(_Q) * len(_K)).reshape(len(_Q), -1, 1)
     share, upper, size = 0.75 * (1 - mu**2) * weight, position - left, len(_Q) * len(_K) * len(_P)
     total = np.bincount(cells.ravel(), (share * (1 - upper)).ravel(), size)
-    return (total + np.bincount(cells.ravel() + 1, (share * upper).ravel(), size)).reshape(len(_Q), len(_K), -1)
+    return (total + np.bincount(cells.ravel() + 1, (share * upper).ravel(), size)).reshape(
+        len(_Q), len(_K), -1
+    )
 
 
 @cache
@@ -56,7 +58,9 @@ def ksz_matrix(matter: HaloMatter, ell: Array) -> Array:
     velocities = _Q * cosmology.linear_power(_Q)
     kernel, cross = np.tensordot(velocities * [np.ones(len(_Q)), _Q**2] / velocities.sum(), _geometry(), 1)
     own, window = _from_nodes()
-    neighbours = (kernel - cross / _P**2) @ (neighbour_power(matter.halos, matter.shape, _P)[..., None] * window)
+    neighbours = (kernel - cross / _P**2) @ (
+        neighbour_power(matter.halos, matter.shape, _P)[..., None] * window
+    )
     convolved = np.concatenate([np.broadcast_to(kernel @ own, neighbours.shape), neighbours], axis=-1)
     k = limber_k_h_per_Mpc(cosmology, z, ell)
     to_ell = spline_matrix(np.log(k), np.log(_K)) * _flattening(_K) / _flattening(k)[..., None]

@@ -22,6 +22,7 @@ class HaloShape(NamedTuple):
     concentration_slope: float
     ln_edge: float  # where the profile steepens, over R200m
     edge_slope: float
+    sharpness: float  # the power of r by which it steepens
     boost_Mpc_h: float  # this and the rest: see `neighbour_power`
     boost_growth: float
     damping: float
@@ -37,20 +38,28 @@ def _radial_transform() -> Array:
 
 
 def own_power(halos: Halos, shape: HaloShape, k_h_per_Mpc: Array) -> Array:
-    """The transform of a halo with its outskirts, NFW / [1 + (r / edge)^4], over the mean density.
+    """The transform of a halo with its outskirts, NFW / [1 + (r / edge)^sharpness], over the mean density.
 
     In (Mpc/h)^3, of shape (z, node, k). At low k it is 1 to 1.4 times M / rho.
     """
     ln_height = np.log(halos.peak_height / 2)[..., None]
-    c = halos.concentration[..., None] * np.exp(shape.ln_concentration + shape.concentration_slope * ln_height)
+    c = halos.concentration[..., None] * np.exp(
+        shape.ln_concentration + shape.concentration_slope * ln_height
+    )
     edge = np.exp(shape.ln_edge + shape.edge_slope * ln_height)
-    profile = c**2 / nfw_mass(c) / (_RADII * (1 + c * _RADII) ** 2 * (1 + _RADII**4 / edge**4))
+    profile = (
+        c**2
+        / nfw_mass(c)
+        / (_RADII * (1 + c * _RADII) ** 2 * (1 + _RADII**shape.sharpness / edge**shape.sharpness))
+    )
     ln_transform = np.log(profile @ _radial_transform())
     wanted = np.log(np.outer(halos.radius_Mpc_h, k_h_per_Mpc))
     position = np.interp(wanted, _LN_K_RADIUS, np.arange(len(_LN_K_RADIUS)))
     left, node = np.minimum(position.astype(int), len(_LN_K_RADIUS) - 2), np.arange(len(wanted))[:, None]
     below, above = ln_transform[:, node, left], ln_transform[:, node, left + 1]
-    return np.exp(below + (position - left) * (above - below)) * NODE_MASS_MSUN_H[:, None] / halos.mean_density
+    return (
+        np.exp(below + (position - left) * (above - below)) * NODE_MASS_MSUN_H[:, None] / halos.mean_density
+    )
 
 
 def neighbour_power(halos: Halos, shape: HaloShape, k_h_per_Mpc: Array) -> Array:

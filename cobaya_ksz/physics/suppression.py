@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.physics.gas import NEUTRAL_SHARE, Feedback, GasWindow, GasShape, stellar_shares
+from cobaya_ksz.physics.gas import NEUTRAL_SHARE, Feedback, GasShape, GasWindow, stellar_shares
 from cobaya_ksz.physics.matter import HaloMatter
 
 GALAXY_SIZE = 0.015  # a central galaxy's radius over its halo's (Kravtsov 2013)
@@ -29,7 +29,9 @@ class BaryonClustering:
         everywhere, central = (share[..., None] for share in stellar_shares(shape, halos.z))
         galaxy = matter.own_volume / (1 + np.outer(GALAXY_SIZE * halos.radius_Mpc_h, k) ** 2)
         starlight = everywhere * power + central * pairs * (galaxy - matter.own)
-        return BaryonClustering(GasWindow.build(halos, shape, k), power / total[:, None], starlight.sum(axis=1) / total)
+        return BaryonClustering(
+            GasWindow.build(halos, shape, k), power / total[:, None], starlight.sum(axis=1) / total
+        )
 
     def __call__(self, feedback: Array) -> Array:
         """x_b = (integral of n own own_b + P_neighbours <W_b>) / (integral of n own^2 + P_neighbours). Shape (z, k, n).
@@ -43,3 +45,28 @@ class BaryonClustering:
 def total_over_dark(baryon_clustering: Array, baryon_fraction: float) -> Array:
     """P(total matter) / P(dark matter) = [1 + f_b (x_b - 1)]^2: R without the back-reaction."""
     return (1 + baryon_fraction * (baryon_clustering - 1)) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class BackReaction:
+    """B = P(dark matter) / P_DMO, with the halo model's own error in x_b. Tables have the shape (z, k).
+
+    ln B = (f_b / f_b,fiducial) [mean + e expansion(k) lost(z) + u upturn + sum of a_j mode_j]. Dark matter
+    expands when gas leaves its halo altogether, which lost = 1 - x_b(1 h/Mpc, z) measures. Above 7 h/Mpc it
+    contracts around galaxies: that is the upturn.
+    """
+
+    mean: Array
+    expansion: Array  # (k,)
+    upturn: Array
+    modes: Array  # (z, k, mode)
+
+    def ln_factor(self, amplitudes: Array, lost: Array) -> Array:
+        """The bracket, of shape (z, k, n), for rows of (e, u, a_1, ...) and `lost` of shape (z, n)."""
+        expansion = self.expansion[:, None] * (amplitudes[0] * lost)[:, None]
+        return (
+            self.mean[..., None]
+            + expansion
+            + self.upturn[..., None] * amplitudes[1]
+            + self.modes @ amplitudes[2:]
+        )

@@ -8,21 +8,17 @@ from matplotlib.axes import Axes
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.inference.diagnostics import data_slices, fit_quality, simulated_R
 from cobaya_ksz.inference.posterior import Posterior
+from cobaya_ksz.inference.sampler import sample
 from cobaya_ksz.measurement import Bands
-from cobaya_ksz.models.model import PaperModel
 from cobaya_ksz.physics.flamingo import runs
 from cobaya_ksz.plots.style import COLOURS, K_LABEL, R_LABEL, panels, save
 
 
 def plot_data(posterior: Posterior, path: str | Path) -> None:
     """Each measurement against the best fit, and the 68% ranges of the posterior and the prior."""
-    analysis, data_model, peak = (
-        posterior.analysis,
-        posterior.prediction.data_model,
-        posterior.prediction.peak,
-    )
-    best, fitted = data_model.model(peak.x), data_model.model(posterior.draws.x[:1000])
-    prior = data_model.model(data_model.draw_prior(1000, np.random.default_rng(0)))
+    analysis, problem, peak = posterior.analysis, posterior.prediction.problem, posterior.prediction.peak
+    best, fitted = problem.signal(problem.to_theta(peak.x)), problem.signal(posterior.samples[-500:])
+    prior = problem.signal(problem.to_theta(sample(problem.without_data(), 500, np.random.default_rng(0)).x))
     figure, axes = panels(len(analysis.measurements))
     for panel, measurement, rows in zip(axes, analysis.measurements, data_slices(analysis.data), strict=True):
         if isinstance(measurement.binning, Bands):
@@ -45,7 +41,7 @@ def plot_data(posterior: Posterior, path: str | Path) -> None:
         )
         if not isinstance(measurement.binning, Bands):
             panel.set_ylim(bottom=min(0, measurement.data.min() * 1.5))
-        quality = fit_quality(analysis.data, data_model, peak, rows)
+        quality = fit_quality(analysis.data, problem, peak, rows)
         correlated = ", correlated" if np.count_nonzero(measurement.covariance) > len(x) else ""
         name = measurement.path.name.replace("$", r"\$")
         panel.set_title(
@@ -74,17 +70,23 @@ def plot_suppression(posterior: Posterior, path: str | Path) -> None:
     """R(k) with its prior and the FLAMINGO runs. Several samples also get R(z) at 1 h/Mpc."""
     analysis, model = posterior.analysis, posterior.analysis.model
     figure, axes = panels(min(len(analysis.measurements), 2))
-    twins = {name for name, run in runs().items() if run.same_feedback_as in set(model.run_names) - {name}}
+    twins = {
+        name for name, run in runs().items() if run.same_feedback_as in set(model.simulations.names) - {name}
+    }
 
     def by_run(curves: Array) -> dict[str, Array]:
-        return {name: curve for name, curve in zip(model.run_names, curves, strict=True) if name not in twins}
+        return {
+            name: curve
+            for name, curve in zip(model.simulations.names, curves, strict=True)
+            if name not in twins
+        }
 
     k = np.geomspace(0.1, 10, 60)
     posterior_R, prior_R = (posterior.R_samples(k, prior=flag)[:, 0] for flag in (False, True))
     _draw_bands(axes[0], k, posterior_R, prior_R, by_run(simulated_R(model, k, analysis.z)))
     axes[0].set(xscale="log", xlabel=K_LABEL, ylabel=R_LABEL, title=f"z = {analysis.z:.2f}")
     axes[0].legend(fontsize=7, loc="lower left")
-    if len(axes) > 1 and not isinstance(model, PaperModel):
+    if len(axes) > 1:
         z = np.linspace(0, 2, 21)
         posterior_R, prior_R = (posterior.R_samples(1.0, z, prior=flag)[..., 0] for flag in (False, True))
         _draw_bands(
@@ -95,6 +97,6 @@ def plot_suppression(posterior: Posterior, path: str | Path) -> None:
             by_run(np.hstack([simulated_R(model, np.ones(1), at) for at in z])),
         )
         axes[1].set(xlabel="z (ticks: the galaxy samples)", title="k = 1 $h$/Mpc")
-        marks = [sample.z for sample in analysis.galaxies]
+        marks = [each.z for each in analysis.samples]
         axes[1].plot(marks, [0.02] * len(marks), "k|", ms=12, transform=axes[1].get_xaxis_transform())
     save(figure, path, model.description)

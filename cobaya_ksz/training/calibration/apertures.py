@@ -9,7 +9,7 @@ from scipy.optimize import least_squares
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.physics.cosmology import compute_cosmology
-from cobaya_ksz.physics.gas import NEUTRAL_SHARE, Feedback, GasWindow, GasShape, stellar_shares
+from cobaya_ksz.physics.gas import NEUTRAL_SHARE, Feedback, GasShape, GasWindow, stellar_shares
 from cobaya_ksz.physics.halos import NODE_MASS_MSUN_H, halos_at
 from cobaya_ksz.physics.matter import HaloMatter, HaloShape
 
@@ -51,7 +51,9 @@ class Apertures:
         for table, profiles in zip(tables, density, strict=True):
             critical = cosmology.critical_over_mean(table.z)
             thresholds = np.array([2500, 1000, 500, 200, 200 / critical, 100, 50, 500]) * critical
-            curves = PchipInterpolator(table.log10_M500c_Msun, np.array([table.baryons, table.stars]) / f_b, axis=1)
+            curves = PchipInterpolator(
+                table.log10_M500c_Msun, np.array([table.baryons, table.stars]) / f_b, axis=1
+            )
             kept = np.ones((len(profiles), len(thresholds)))
             for _ in range(4):
                 ln_radius = [
@@ -83,7 +85,9 @@ def fit_stars(apertures: Apertures) -> GasShape:
     used = (NODE_MASS_MSUN_H > 1e11) & (NODE_MASS_MSUN_H < 1e15)
 
     def residuals(values: Array) -> Array:
-        return np.log(apertures.star_model(GasShape(*values, m_agn=0.0)) / apertures.stars)[:, used, : _200M + 1].ravel()
+        return np.log(apertures.star_model(GasShape(*values, m_agn=0.0)) / apertures.stars)[
+            :, used, : _200M + 1
+        ].ravel()
 
     return GasShape(*least_squares(residuals, _START[:-1], loss="soft_l1", f_scale=0.1).x.tolist(), m_agn=0.0)
 
@@ -92,7 +96,10 @@ class ApertureErrors:
     """The model minus a run: its gas from R500c outwards, then ln of its stars inside R200m. Shape (datum, n)."""
 
     def __init__(self, apertures: Apertures, stars: GasShape) -> None:
-        self._apertures, self._window = apertures, GasWindow.build(apertures.matter.halos, stars, _K_H_PER_MPC)
+        self._apertures, self._window = (
+            apertures,
+            GasWindow.build(apertures.matter.halos, stars, _K_H_PER_MPC),
+        )
         self._spheres = _in_spheres(apertures.radius_Mpc_h)
         self._density = 1 + self._spheres @ apertures.matter.power[..., None]
         self._ln_stars = np.log(apertures.star_model(stars) / apertures.stars)[apertures.used][:, _200M]

@@ -14,7 +14,14 @@ from scipy.optimize import least_squares
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.physics.cosmology import Cosmology
-from cobaya_ksz.physics.halos import MASS_MSUN_H, MASS_STEP_DEX, Halos, halos_at, node_weights, overdensity_mass
+from cobaya_ksz.physics.halos import (
+    MASS_MSUN_H,
+    MASS_STEP_DEX,
+    Halos,
+    halos_at,
+    node_weights,
+    overdensity_mass_Msun_h,
+)
 from cobaya_ksz.physics.matter import HaloMatter, HaloShape
 
 SNAPSHOTS = {0.0: 77, 0.5: 67, 1.0: 57}
@@ -22,7 +29,7 @@ LOG_M500C_MSUN = np.arange(11.75, 15, 0.5)  # the middles of bins 2 to 8, each 0
 K_H_PER_MPC = np.geomspace(0.1, 12.5, 22)
 # What kSZ stacks and R depend on most. The rest has less weight.
 CENTRAL = np.outer(np.abs(LOG_M500C_MSUN - 13.5) < 1, (K_H_PER_MPC > 0.3) & (K_H_PER_MPC < 5.1))
-_START = HaloShape(0.0, 0.0, 0.2, -0.4, 2.0, 0.0, 0.5, 0.6, 1.5)
+_START = HaloShape(0.0, 0.0, 0.2, -0.4, 4.0, 2.0, 0.0, 0.5, 0.6, 1.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +49,9 @@ def _folder() -> Path:
     try:
         return Path(str(distribution("resummation").locate_file("resummation")))
     except PackageNotFoundError:
-        raise InputError("FLAMINGO's halo spectra are missing. Run `pip install resummation==1.0.3`.") from None
+        raise InputError(
+            "FLAMINGO's halo spectra are missing. Run `pip install resummation==1.0.3`."
+        ) from None
 
 
 def _read_bins(run: str, snapshot: int, cosmology: Cosmology) -> Array:
@@ -59,10 +68,12 @@ def _read_bins(run: str, snapshot: int, cosmology: Cosmology) -> Array:
     return np.array(rows) * cosmology.Omega_m / cosmology.Omega_cb
 
 
-def read_halo_spectra(cosmology: Cosmology, run: str = "FIDUCIAL", z: tuple[float, ...] = tuple(SNAPSHOTS)) -> HaloSpectra:
+def read_halo_spectra(
+    cosmology: Cosmology, run: str = "FIDUCIAL", z: tuple[float, ...] = tuple(SNAPSHOTS)
+) -> HaloSpectra:
     """`run` is the package's name for a gravity-only run, whose `cosmology` this must be."""
     halos, to_nodes = halos_at(cosmology, z), node_weights(np.log(MASS_MSUN_H))[0]
-    mass = overdensity_mass(halos, 500) @ to_nodes.T / cosmology.h
+    mass = overdensity_mass_Msun_h(halos, 500) @ to_nodes.T / cosmology.h
     depth = 0.25 - np.abs(np.log10(mass)[:, None] - LOG_M500C_MSUN[:, None])
     weights = np.clip(depth / MASS_STEP_DEX + 0.5, 0, 1) * (halos.number_density * mass)[:, None]
     power = np.array([_read_bins(run, SNAPSHOTS[at], cosmology) for at in z])

@@ -66,9 +66,13 @@ def read_ratios(folder: Path) -> dict[str, Ratios]:
         rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
         ratios = {}
         for name in BOXES:
-            table = np.array(sorted([float(row[key]) for key in _COLUMNS] for row in rows if row["run"] == name))
+            table = np.array(
+                sorted([float(row[key]) for key in _COLUMNS] for row in rows if row["run"] == name)
+            )
             z, k = np.unique(table[:, 0]), np.unique(table[:, 1])
-            ratios[name] = Ratios(RGrid(z, k), *np.asarray_chkfinite(table[:, 2:]).T.reshape(2, len(z), len(k)))
+            ratios[name] = Ratios(
+                RGrid(z, k), *np.asarray_chkfinite(table[:, 2:]).T.reshape(2, len(z), len(k))
+            )
     except (OSError, IndexError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{path}: cannot be read ({error!r}). It must be a CSV table with the columns run, {', '.join(_COLUMNS)}, "

@@ -1,0 +1,58 @@
+"""Least squares for functions that cost little more for a batch of points than for one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+
+_STEP = 1e-5
+_LENGTHS = np.array([1.5, 1.0, 0.7, 0.4, 0.15])[:, None, None]
+_DAMPINGS = np.array([0.0, 3.0, 100.0, 1e4])[:, None]
+
+
+class Minimum(NamedTuple):
+    x: Array
+    residuals: Array
+    jacobian: Array  # (residual, x)
+
+    @property
+    def chi2(self) -> float:
+        """The residuals' and the prior's together."""
+        return float(self.residuals @ self.residuals + self.x @ self.x)
+
+    @property
+    def precision(self) -> Array:
+        """The inverse covariance of x, to first order."""
+        return self.jacobian.T @ self.jacobian + np.eye(len(self.x))
+
+
+def minimise(
+    residuals: Callable[[Array], Array],
+    start: Array,
+    *,
+    allowed: Callable[[Array], Array | bool] | None = None,
+    tolerance: float = 1e-4,
+) -> Minimum:
+    """Minimise |residuals(x)|^2 + |x|^2: a fit with unit normal priors. Both functions take rows of x.
+
+    This is Levenberg and Marquardt's method, trying many dampings at once. It ends when a step gains less than
+    `tolerance`. SciPy's, which tries them in turn, takes several times as long and cannot keep to `allowed`.
+    """
+    x, offsets = start, np.vstack([np.zeros(len(start)), _STEP * np.eye(len(start))])
+    for _ in range(200):
+        values = residuals(x + offsets)
+        found = Minimum(x, values[0], (values[1:] - values[0]).T / _STEP)
+        if not len(x):
+            break
+        curvature, axes = np.linalg.eigh(found.precision)
+        downhill = -(found.residuals @ found.jacobian + x) @ axes
+        trials = x + (_LENGTHS * downhill / (curvature + _DAMPINGS)).reshape(-1, len(x)) @ axes.T
+        with np.errstate(all="ignore"):
+            chi2 = np.sum(residuals(trials) ** 2, axis=1) + np.sum(trials**2, axis=1)
+        chi2 = np.where(np.isfinite(chi2) & (True if allowed is None else allowed(trials)), chi2, np.inf)
+        if not chi2.min() < found.chi2 - tolerance:
+            break
+        x = trials[chi2.argmin()]
+    return found

@@ -1,0 +1,1 @@
+"""The route `default`: feedback parameters set the gas, and the gas sets both the kSZ signal and R."""

@@ -1,0 +1,70 @@
+"""A FLAMINGO run as the gas model's fit to it, for training sets and forecasts."""
+
+from functools import cache
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.models.gas.halo_model import galaxy_spectrum
+from cobaya_ksz.models.gas.model import GasModel
+from cobaya_ksz.physics import flamingo
+from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.physics.galaxies import grid_occupation
+from cobaya_ksz.physics.halos import MASS_MSUN_H, NODE_MASS_MSUN_H, halos_at
+
+
+@cache
+def gas_model() -> GasModel:
+    """The shipped model `default`."""
+    from cobaya_ksz.models.model_file import load_model  # which knows the networks, and they this module
+
+    model = load_model("default")
+    assert isinstance(model, GasModel)
+    return model
+
+
+def run_feedback(name: str) -> Array:
+    """The parameters fitted to a run. One in another cosmology has those of the run with its feedback."""
+    model = gas_model()
+    return model.run_feedback[model.simulations.names.index(flamingo.runs()[name].same_feedback_as)]
+
+
+def occupation_spectra(
+    name: str,
+    cosmology: Cosmology,
+    z: float,
+    centrals: Array,
+    satellites: Array,
+    *,
+    ell_bb: Array,
+    ell_gg: Array,
+) -> tuple[Array, Array]:
+    """C_bb with true velocities and C_gg of a standard shell, of shapes (sample, ell), with one run's gas.
+
+    The mean occupations have the shape (sample, `MASS_MSUN_H`).
+    """
+    halos = halos_at(cosmology, z)
+    cl_bb = gas_model().halo_model.ksz_spectrum(halos, run_feedback(name), centrals, satellites, ell_bb)
+    return cl_bb[0], galaxy_spectrum(halos, centrals, satellites, ell_gg)[0]
+
+
+def run_spectra(
+    name: str,
+    cosmology: Cosmology,
+    z: float,
+    hods: Array,
+    *,
+    ell_bb: Array,
+    ell_gg: Array,
+    log_min_halo_mass_Msun_h: float = 0.0,
+) -> tuple[Array, Array]:
+    """As `occupation_spectra`, for HODs of shape (sample, 6) in the halos above a mass."""
+    occupied = np.log10(MASS_MSUN_H) >= log_min_halo_mass_Msun_h
+    centrals, satellites = (mean * occupied for mean in grid_occupation(np.asarray(hods, dtype=float)))
+    return occupation_spectra(name, cosmology, z, centrals, satellites, ell_bb=ell_bb, ell_gg=ell_gg)
+
+
+def central_stellar_mass_Msun(name: str, cosmology: Cosmology, z: float) -> Array:
+    """In one run's halos of `MASS_MSUN_H`."""
+    on_nodes = gas_model().halo_model.central_stellar_mass_Msun(halos_at(cosmology, z), run_feedback(name))[0]
+    return np.exp(np.interp(np.log(MASS_MSUN_H), np.log(NODE_MASS_MSUN_H), np.log(on_nodes)))

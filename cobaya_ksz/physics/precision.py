@@ -1,0 +1,19 @@
+"""Single precision, which halves the time of a large batch."""
+
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+Tables = TypeVar("Tables")
+
+
+def in_single_precision(tables: Tables) -> Tables:
+    """A copy of an array, or of a dataclass with all the arrays in it, as float32."""
+    thing: Any = tables
+    if is_dataclass(thing) and not isinstance(thing, type):
+        thing = replace(thing, **{f.name: in_single_precision(getattr(thing, f.name)) for f in fields(thing)})
+    elif isinstance(thing, np.ndarray) and thing.dtype == float:
+        # Values too small for float32's normal range would slow every product that they enter.
+        thing = np.ascontiguousarray(np.where(np.abs(thing) < 1e-30, 0, thing), np.float32)
+    return thing

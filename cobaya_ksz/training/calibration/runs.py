@@ -1,0 +1,159 @@
+"""The gas model fitted to each simulation: the slow half of the calibration, which needs outside tables."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.fitting import Minimum, minimise
+from cobaya_ksz.models.gas.halo_model import HaloModel
+from cobaya_ksz.models.gas.ratio import GRID, lost_gas
+from cobaya_ksz.physics import flamingo
+from cobaya_ksz.physics.cosmology import compute_cosmology
+from cobaya_ksz.physics.gas import Feedback
+from cobaya_ksz.physics.halos import Halos, halos_at
+from cobaya_ksz.physics.interpolation import RGrid
+from cobaya_ksz.physics.suppression import BaryonClustering, total_over_dark
+from cobaya_ksz.training.calibration import baryonification, suites
+from cobaya_ksz.training.calibration.apertures import ApertureErrors, Apertures, fit_stars
+from cobaya_ksz.training.calibration.fits_file import KNOTS, Fits, RunFit
+from cobaya_ksz.training.calibration.halo_spectra import fit_halo_shape, read_halo_spectra
+
+Errors = Callable[[Array], Array]  # from feedback of shape (parameter, n) to residuals of shape (datum, n)
+
+# A loose prior for the fit to one run, which only decides what the run's own tables leave open. Its centre has no
+# evolution, and lengths in proportion to the halo's radius.
+LOOSE_MEAN = np.array(Feedback(13.5, 0, 0, 0.5, 0, 0, -1, 0, 0))
+LOOSE_SIGMA = np.array(Feedback(1.5, 2, 0.7, 1, 1 / 3, 1, 1, 1 / 3, 0.7))
+# What a fit may miss: about twice its rms, since neighbouring points err alike.
+_GAS_ERROR, _CLUSTERING_ERROR, _EARLY_CLUSTERING_ERROR, _EARLY_R_ERROR = 0.05, 0.02, 0.04, 0.01
+LATE_Z = 1.0  # FLAMINGO's gas tables end here, and kSZ samples soon after
+_UNIVERSES = 48
+
+
+def fit_feedback(errors: Errors, mean: Array = LOOSE_MEAN, sigma: Array = LOOSE_SIGMA) -> Minimum:
+    """In unit normals x, for which the feedback is mean + sigma x."""
+    return minimise(lambda x: errors((mean + sigma * x).T).T, np.zeros(len(mean)))
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """One hydrodynamical run, and its measurements against the gas model."""
+
+    name: str
+    suite: str
+    model: HaloModel
+    halos: Halos  # at the redshifts of `grid`
+    grid: RGrid
+    R: Array
+    apertures: Apertures | None = None  # FLAMINGO's gas...
+    baryon_clustering: Array | None = None  # ...or that of another suite, on `grid`
+
+    @cached_property
+    def _clustering(self) -> BaryonClustering:
+        return self.model.baryon_clustering(self.halos, self.grid.k_h_per_Mpc)
+
+    @cached_property
+    def aperture_errors(self) -> ApertureErrors:
+        assert self.apertures is not None
+        return ApertureErrors(self.apertures, self.model.gas_shape)
+
+    def total_over_dark(self, feedback: Array) -> Array:
+        return total_over_dark(self._clustering(feedback), self.halos.cosmology.baryon_fraction)
+
+    def late_gas_errors(self, feedback: Array) -> Array:
+        """Against the run's gas at z <= 1. They know nothing of its R."""
+        if self.baryon_clustering is None:
+            return self.aperture_errors(feedback) / _GAS_ERROR
+        errors = (self._clustering(feedback) - self.baryon_clustering[..., None])[self.grid.z <= LATE_Z]
+        return errors.reshape(-1, feedback.shape[1]) / _CLUSTERING_ERROR
+
+    def errors(self, feedback: Array) -> Array:
+        """Those, and the evolution to z = 3: against x_b, or else against R where B is still near 1."""
+        early, k = self.grid.z > LATE_Z, self.grid.k_h_per_Mpc
+        if self.baryon_clustering is None:
+            errors = (self.total_over_dark(feedback) - self.R[..., None])[early][
+                :, (k > 0.3) & (k < 3.2)
+            ] / _EARLY_R_ERROR
+        else:
+            errors = (self._clustering(feedback) - self.baryon_clustering[..., None])[
+                early
+            ] / _EARLY_CLUSTERING_ERROR
+        return np.concatenate([self.late_gas_errors(feedback), errors.reshape(-1, feedback.shape[1])])
+
+    def ln_back_reaction(self, feedback: Array) -> tuple[Array, Array]:
+        """ln(R / model) as a least-squares spline on `KNOTS`, and what that leaves on `grid`."""
+        ratio = np.log(self.R / self.total_over_dark(feedback[:, None])[..., 0])
+        k, count = self.grid.k_h_per_Mpc, KNOTS.z.size * KNOTS.k_h_per_Mpc.size
+        basis = KNOTS.resample(1 + np.eye(count).reshape(count, len(KNOTS.z), -1), k, self.grid.z) - 1
+        inside = k <= KNOTS.k_h_per_Mpc[-1] * 1.001
+        knots = np.linalg.lstsq(basis[..., inside].reshape(count, -1).T, ratio[:, inside].ravel())[0]
+        return knots.reshape(len(KNOTS.z), -1), ratio - np.tensordot(knots, basis, 1)
+
+
+def simulations(model: HaloModel, tables: Path) -> Iterator[Simulation]:
+    """FLAMINGO's nine feedback models, and the other suites' runs from the folder `tables`."""
+    ratios = suites.read_ratios(tables)
+    z, k, measured = flamingo.measured_response()
+    halos, grid = halos_at(compute_cosmology(), z), RGrid(z, k)
+    for name, R in measured.items():
+        yield Simulation(
+            name, "FLAMINGO", model, halos, grid, R, Apertures.read(flamingo.runs()[name], model.halo_shape)
+        )
+    for name, run in ratios.items():
+        box = suites.BOXES[name]
+        yield Simulation(
+            name, box.suite, model, box.halos(run.grid.z), run.grid, run.R, None, run.baryon_clustering
+        )
+
+
+def _run_fit(name: str, suite: str, best: Minimum, **rest: Array) -> RunFit:
+    sigma = LOOSE_SIGMA * np.sqrt(np.diag(np.linalg.inv(best.precision)))
+    return RunFit(name, suite, LOOSE_MEAN + LOOSE_SIGMA * best.x, sigma, **rest)
+
+
+def _fit_agn_mass(model: HaloModel, tables: Path) -> HaloModel:
+    """The one constant that needs every suite. Each suite's mean chi2 counts alike."""
+
+    def with_mass(m_agn: float) -> HaloModel:
+        return HaloModel(model.halo_shape, model.gas_shape._replace(m_agn=float(m_agn)))
+
+    def chi2(m_agn: float) -> float:
+        runs = list(simulations(with_mass(m_agn), tables))
+        return sum(
+            fit_feedback(run.errors).chi2 / sum(other.suite == run.suite for other in runs) for run in runs
+        )
+
+    return with_mass(minimize_scalar(chi2, bounds=(-5, -1), options={"xatol": 0.02}).x)
+
+
+def fit_runs(tables: Path) -> Fits:
+    """Fit the halo model's constants, then every run and baryonification universe."""
+    suites.read_ratios(tables)  # fail before the work
+    fiducial = compute_cosmology()
+    halo_shape, matter_error = fit_halo_shape(read_halo_spectra(fiducial))
+    stars = fit_stars(Apertures.read(flamingo.runs()[flamingo.FIDUCIAL_RUN], halo_shape))
+    model, fits, upturns, gas_errors = _fit_agn_mass(HaloModel(halo_shape, stars), tables), [], [], []
+    for run in simulations(model, tables):
+        best = fit_feedback(run.errors)
+        feedback, cosmology = LOOSE_MEAN + LOOSE_SIGMA * best.x, run.halos.cosmology
+        knots, left = run.ln_back_reaction(feedback)
+        x_b = model.baryon_clustering(halos_at(cosmology, KNOTS.z), GRID.k_h_per_Mpc)(feedback[:, None])
+        ln_B = knots * fiducial.baryon_fraction / cosmology.baryon_fraction
+        fits.append(_run_fit(run.name, run.suite, best, lost_gas=lost_gas(x_b)[:, 0], ln_back_reaction=ln_B))
+        if run.apertures:
+            upturns.append(run.grid.resample(1 + left, GRID.k_h_per_Mpc, GRID.z) - 1)
+            gas_errors.append(run.aperture_errors(feedback[:, None])[:-1])
+    for index, universe in enumerate(baryonification.draw_universes(_UNIVERSES, seed=0)):
+        errors = baryonification.WindowErrors.build(universe, fiducial, model.gas_shape)
+        if errors.plausible:
+            best = fit_feedback(lambda feedback, errors=errors: errors(feedback) / _GAS_ERROR)  # type: ignore[misc]
+            fits.append(_run_fit(f"baryonification_{index}", "baryonification", best))
+    upturn = np.mean(upturns, axis=0) * (GRID.k_h_per_Mpc > KNOTS.k_h_per_Mpc[-1])
+    return Fits(
+        model, float(np.hypot(matter_error, np.sqrt(np.mean(np.square(gas_errors))))), upturn, tuple(fits)
+    )
