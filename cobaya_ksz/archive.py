@@ -12,6 +12,7 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.input_files import note_input
 
 
 def write_archive(
@@ -36,6 +37,7 @@ def read_archive(path: Path, kind: str, version: int) -> tuple[dict[str, Any], d
     """The header and arrays of a file of this `kind`, in a format up to `version`."""
     if not path.is_file():
         raise InputError(f"{path}: no such {kind} file. Check the path.")
+    note_input(path)
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as contents:
             arrays = dict(contents)

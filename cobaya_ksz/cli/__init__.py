@@ -7,6 +7,7 @@ from importlib import import_module
 
 from cobaya_ksz import __version__
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.input_files import forget_inputs
 
 COMMANDS = {
     "fit": "the posterior on R(k, z) from kSZ measurements alone",
@@ -32,11 +33,15 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = import_module(f"{__name__}.{name}")
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
+    forget_inputs()
     try:
         command.run(arguments)
     except (InputError, OSError) as error:
         print(f"cobaya-ksz: error: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        print("cobaya-ksz: interrupted", file=sys.stderr)
+        return 130
     except ModuleNotFoundError as error:
         if error.name not in _EXTRA_OF:
             raise

@@ -4,8 +4,13 @@ import argparse
 import json
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
-from cobaya_ksz.cli.output import add_force, claim, file_prefix, whole_number
+from cobaya_ksz.cli.output import add_force, file_prefix, refuse_other_chains, staged_outputs, whole_number
+
+if TYPE_CHECKING:
+    from cobaya_ksz.inference.analysis import Analysis
+    from cobaya_ksz.inference.posterior import Posterior
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from cobaya_ksz.inference.analysis import Analysis
-    from cobaya_ksz.inference.posterior import sample_posterior
-    from cobaya_ksz.inference.report import CHAIN_SUFFIXES, describe, write_chain
+    from cobaya_ksz.inference.report import CHAIN_SUFFIXES, write_chain
 
     analysis = Analysis.from_files(
         arguments.measurements,
@@ -41,24 +45,30 @@ def run(arguments: argparse.Namespace) -> None:
         joint_covariance=arguments.joint_covariance,
         independent=arguments.independent,
     )
-    prefix = arguments.output
-    if prefix:
-        claim(
-            [Path(f"{prefix}{end}") for end in (*CHAIN_SUFFIXES, "_data.png", "_R.png")],
-            force=arguments.force,
-        )
+    prefix, remarks = arguments.output, sys.stderr if arguments.json else sys.stdout
+    if not prefix:
+        _fit_and_print(analysis, arguments, remarks)
+        return
+    from cobaya_ksz.plots.fit import plot_data, plot_suppression
+
+    refuse_other_chains(prefix)
+    paths = [Path(f"{prefix}{end}") for end in (*CHAIN_SUFFIXES, "_data.png", "_R.png")]
+    with staged_outputs(paths, force=arguments.force) as folder:
+        posterior, staged = _fit_and_print(analysis, arguments, remarks), folder / prefix.name
+        write_chain(posterior, staged)
+        plot_data(posterior, f"{staged}_data.png")
+        plot_suppression(posterior, f"{staged}_R.png")
+    print(
+        f"Wrote the chain {prefix}.txt, and the figures {prefix}_data.png and {prefix}_R.png.", file=remarks
+    )
+
+
+def _fit_and_print(analysis: "Analysis", arguments: argparse.Namespace, remarks: TextIO) -> "Posterior":
+    from cobaya_ksz.inference.posterior import sample_posterior
+    from cobaya_ksz.inference.report import describe
+
     posterior = sample_posterior(analysis, samples=arguments.samples, seed=arguments.seed)
     print(json.dumps(posterior.summary()) if arguments.json else describe(posterior))
-    remarks = sys.stderr if arguments.json else sys.stdout
     for note in posterior.notes():
         print(f"WARNING: {note}", file=remarks)
-    if prefix:
-        from cobaya_ksz.plots.fit import plot_data, plot_suppression
-
-        write_chain(posterior, prefix)
-        plot_data(posterior, f"{prefix}_data.png")
-        plot_suppression(posterior, f"{prefix}_R.png")
-        print(
-            f"Wrote the chain {prefix}.txt, and the figures {prefix}_data.png and {prefix}_R.png.",
-            file=remarks,
-        )
+    return posterior

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.input_files import note_input
 from cobaya_ksz.measurement.io import limits
 from cobaya_ksz.measurement.types import Gaussian
 
@@ -82,9 +83,11 @@ class Section:
         return value
 
     def path(self, key: str) -> Path:
-        """A path, relative to this file, in either kind of slash."""
+        """The path of an input, relative to this file, in either kind of slash."""
         name = self.text(key).replace("\\", "/")
-        return Path.home() / name[2:] if name.startswith("~/") else self.file.parent / name
+        path = Path.home() / name[2:] if name.startswith("~/") else self.file.parent / name
+        note_input(path)
+        return path
 
     def choice(self, key: str, options: Collection[str], default: str | None = None) -> str:
         if key not in self and default is not None:

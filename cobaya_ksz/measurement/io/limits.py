@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.input_files import note_input
 
 YAML_BYTES = 100_000
 TEXT_BYTES = 50_000_000
@@ -16,6 +17,7 @@ MEASUREMENTS = 100
 
 def check_file(path: Path, limit_bytes: int) -> None:
     """Refuse a file that is missing, empty or too large, without reading it."""
+    note_input(path)
     try:
         size = path.stat().st_size
     except (OSError, ValueError):

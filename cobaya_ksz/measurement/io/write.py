@@ -39,7 +39,7 @@ def measurement_paths(path: Path) -> list[Path]:
 def write_measurement(measurement: Measurement, *, comments: Sequence[str] = ()) -> None:
     """Write bandpowers with a galaxy spectrum to `measurement.path`, in the package's units.
 
-    Existing files are replaced: claim `measurement_paths` first.
+    Existing files are replaced: a command writes them in the folder of `staged_outputs`.
     """
     bands, galaxies, factor = measurement.binning, measurement.galaxies, measurement.velocity_factor
     if not isinstance(bands, Bands) or not isinstance(galaxies.clustering, GalaxySpectrum):
