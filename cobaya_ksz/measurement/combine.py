@@ -12,10 +12,11 @@ from cobaya_ksz.errors import InputError
 from cobaya_ksz.measurement.fingerprint import fingerprint
 from cobaya_ksz.measurement.groups import sample_groups
 from cobaya_ksz.measurement.io import limits
-from cobaya_ksz.measurement.io.covariance import checked_covariance
+from cobaya_ksz.measurement.io.covariance import checked_covariance, inverse_gives
+from cobaya_ksz.measurement.io.document import rounded
 from cobaya_ksz.measurement.io.load import load_measurement
+from cobaya_ksz.measurement.io.matrices import DataRows, read_square_matrix
 from cobaya_ksz.measurement.io.numpy_files import COVARIANCE_NAMES
-from cobaya_ksz.measurement.io.tables import read_matrix
 from cobaya_ksz.measurement.types import Bands, Galaxies, Measurement, MeasurementSet, Selection
 
 Source = str | Path | Measurement
@@ -134,7 +135,7 @@ def _refuse_overlap(first: Measurement, second: Measurement) -> None:
     tabulated = first.galaxies.dn_dz is not None or second.galaxies.dn_dz is not None
     if overlap > (_TOLERATED_OVERLAP if tabulated else 0):
         raise InputError(
-            f"{first.path} and {second.path} overlap in redshift ({100 * overlap:.2g}% of "
+            f"{first.path} and {second.path} overlap in redshift ({rounded(100 * overlap)}% of "
             "their n(z)), so their "
             "errors may be correlated. Give their `joint_covariance`, or declare them `independent` if they "
             "share no galaxies or no sky."
@@ -142,9 +143,14 @@ def _refuse_overlap(first: Measurement, second: Measurement) -> None:
 
 
 def _read_joint_covariance(path: Path, measurements: Sequence[Measurement]) -> Array:
-    matrix = read_matrix(path, ("joint_covariance", *COVARIANCE_NAMES))
-    selections = [m.selection or Selection(np.arange(len(m.data)), len(m.data), 1.0) for m in measurements]
-    before, after = [s.n_rows for s in selections], [len(s.rows) for s in selections]
+    selections = [m.selection or Selection(np.arange(len(m.data)), 1.0, _scales(m)) for m in measurements]
+    whole, after_cuts = [], []
+    for m, s in zip(measurements, selections, strict=True):
+        titles, kept = (m.path.stem, m.sample or "", m.path.parent.name), np.sort(s.rows)
+        whole.append(DataRows(s.scales, s.names, titles))
+        after_cuts.append(DataRows(s.scales[kept], [s.names[row] for row in kept if s.names], titles))
+    matrix = read_square_matrix(path, ("joint_covariance", *COVARIANCE_NAMES), [whole, after_cuts])
+    before, after = [len(s.scales) for s in selections], [len(s.rows) for s in selections]
     if matrix.shape == (sum(before),) * 2:
         sizes, rows = before, [s.rows for s in selections]
     elif matrix.shape == (sum(after),) * 2:
@@ -159,9 +165,19 @@ def _read_joint_covariance(path: Path, measurements: Sequence[Measurement]) -> A
         [start + own for start, own in zip(np.cumsum([0, *sizes[:-1]]), rows, strict=True)]
     )
     factor = np.repeat([s.factor for s in selections], after)
-    return checked_covariance(matrix[np.ix_(index, index)], f"{path}: the joint covariance") * np.outer(
-        factor, factor
-    )
+    matrix = checked_covariance(matrix[np.ix_(index, index)], f"{path}: the joint covariance")
+    sigma = np.concatenate([np.sqrt(np.diag(m.covariance)) for m in measurements]) / np.abs(factor)
+    if np.abs(np.diag(matrix) / sigma**2 - 1).max() > _BLOCK_TOLERANCE and inverse_gives(matrix, sigma):
+        raise InputError(
+            f"{path}: the joint covariance does not give the files' errors, but its inverse does. "
+            "This is a precision matrix: invert it."
+        )
+    return matrix * np.outer(factor, factor)
+
+
+def _scales(measurement: Measurement) -> Array:
+    binning = measurement.binning
+    return binning.edges if isinstance(binning, Bands) else np.column_stack([binning.theta_arcmin] * 2)
 
 
 def _check_block(path: Path, block: Array, measurement: Measurement) -> None:
@@ -174,5 +190,5 @@ def _check_block(path: Path, block: Array, measurement: Measurement) -> None:
         raise InputError(
             f"{path}: the joint covariance's block for {measurement.path} differs from that "
             "file's own covariance. "
-            "List the files in the matrix's order, and keep each block in its file's units."
+            "List the files in the matrix's order, and give covariances, each block in its file's units."
         )

@@ -1,6 +1,6 @@
 """A checked measurement, in the package's own units."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,11 +73,16 @@ class Galaxies:
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """How the data came from their file of `n_rows` rows: `data = factor * column[rows]`."""
+    """How the data came from their file: `data = factor * column[rows]`.
+
+    `scales`, of shape (row, 2), has the lowest and highest aperture or multipole of every row of the file, and
+    `names` its first column. A matrix's labels refer to these.
+    """
 
     rows: Array
-    n_rows: int
     factor: float
+    scales: Array
+    names: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,7 @@ NZ = {"galaxies.z_range": None, "galaxies.nz": "nz.txt"}
         ("stack", {"galaxies.spectrum": "gg.txt"}, "both given"),
         ("stack", {"galaxies.hod.kappa": None}, "`galaxies.hod.kappa` is missing"),
         ("stack", {"galaxies.hod.sigma": -0.6}, "not its logarithm"),
-        ("stack", {"galaxies.hod.f_ic": 1.2}, "physical range"),
+        ("stack", {"galaxies.hod.f_ic": 1.2}, "`galaxies.hod.f_ic` is 1.2, outside its range, 0.001 to 1"),
         ("stack", {"galaxies.hod.logM_cut": 6e12}, "log10 of the mass"),
         ("stack", {"galaxies.hod.logM_cut": [12.5, 13]}, "not a range"),
         ("bandpowers", {"beam_fwhm_arcmin": 1.6}, "beam deconvolved"),
@@ -139,7 +139,7 @@ def test_too_many_rows(write, rows):
     [
         (np.flipud, "misses its band"),
         (np.transpose, "has the shape"),
-        (lambda w: 1000 * w, r"sums to 1e\+03"),
+        (lambda w: 1000 * w, "sums to 1000,"),
     ],
 )
 def test_bad_windows(write, tmp_path, change, message):

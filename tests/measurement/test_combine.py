@@ -34,6 +34,8 @@ def test_overlap_needs_a_declaration(write):
     paths = [write("stack", name="a.yaml"), write("bandpowers", {"galaxies.z_range": [0.4, 0.601]})]
     with pytest.raises(InputError, match="overlap in redshift"):
         load_measurements(paths)
+    with pytest.raises(InputError, match=r"\(100% of"):
+        load_measurements([paths[0], write("bandpowers", {"galaxies.z_range": [0.6, 0.8]}, name="b.yaml")])
     assert load_measurements(paths, independent=True).covariance.shape == (6, 6)
 
 

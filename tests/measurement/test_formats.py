@@ -1,5 +1,6 @@
 """The same numbers in every format, and as people save them."""
 
+import gzip
 import sys
 
 import numpy as np
@@ -128,17 +129,28 @@ def test_sacc_with_windows_covariance_units_and_cuts(write, sacc_file, covarianc
     np.testing.assert_allclose(bands.windows @ bands.ell**2, (np.arange(5000) ** 2 @ sacc_file[1])[1:])
 
 
-@pytest.mark.parametrize("name", ["top.fits", "top.hdf5"])
-def test_sacc_with_top_hats(write, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("a.fits", "save_fits"),
+        ("a.fits.gz", "save_fits"),
+        ("a.dat", "save_fits"),
+        ("a.sacc", "save_hdf5"),
+        ("a", "save_hdf5"),
+    ],
+)
+def test_sacc_top_hats_exclude_their_upper_end_under_any_name(write, tmp_path, name, save):
     sacc = pytest.importorskip("sacc")
     contents = sacc.Sacc()
     contents.add_tracer("Misc", "v")
     for low, value in [(1000, 2e-16), (2000, 1e-16), (3000, 7e-17)]:
         contents.add_data_point(
-            "cl_00", ("v", "v"), value, ell=low + 500, window=sacc.TopHatWindow(low, low + 999)
+            "cl_00", ("v", "v"), value, ell=low + 500, window=sacc.TopHatWindow(low, low + 1000)
         )
     contents.add_covariance(np.array([5e-17, 2e-17, 4e-18]) ** 2)
-    (contents.save_fits if name.endswith("fits") else contents.save_hdf5)(str(tmp_path / name))
+    getattr(contents, save)(str(tmp_path / "saved"))
+    saved = (tmp_path / "saved").read_bytes()
+    (tmp_path / name).write_bytes(gzip.compress(saved) if name.endswith(".gz") else saved)
     from_sacc = load_measurement(write("bandpowers", {"data": name}))
     assert from_sacc.fingerprint == load_measurement(write("bandpowers")).fingerprint
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io import limits, sacc_files
+from cobaya_ksz.measurement.io import limits, numpy_files, sacc_files
 from cobaya_ksz.measurement.io.covariance import read_covariance
-from cobaya_ksz.measurement.io.document import Section
+from cobaya_ksz.measurement.io.document import Section, rounded
 from cobaya_ksz.measurement.io.scale_cuts import Signal, select_rows
-from cobaya_ksz.measurement.io.tables import Table, read_matrix, read_table, source
+from cobaya_ksz.measurement.io.tables import Table, read_table, source
 from cobaya_ksz.measurement.types import Bands
 from cobaya_ksz.physics.constants import C_KM_S, T_CMB_MUK
 
@@ -25,10 +25,7 @@ def read_bandpowers(document: Section) -> Signal:
         TO_B[document.choice("temperature_unit", TO_B, "b")]
         * TO_C[document.choice("velocity_unit", TO_C, "c")]
     )
-    if (
-        source(document, "data", ["columns", *sacc_files.OPTIONS]).path("file").suffix.lower()
-        in sacc_files.SUFFIXES
-    ):
+    if sacc_files.is_sacc(source(document, "data", ["columns", *sacc_files.OPTIONS]).path("file")):
         table, windows, bundled = sacc_files.read_sacc(source(document, "data", sacc_files.OPTIONS))
     else:
         table = read_table(document, "data", [("ell_min", "ell_max", "cl"), ("ell", "cl")], ["sigma"])
@@ -79,7 +76,7 @@ def _read_windows(document: Section, table: Table) -> Bands:
     if path.suffix.lower() != ".npz":
         raise document.error("windows", "must be an .npz file with the arrays `ell` and `windows`.")
     ell = read_table(document, "windows", [("ell",)]).columns["ell"]
-    windows = read_matrix(path, ["windows"])
+    windows = numpy_files.read_numpy_matrix(path, ["windows"], or_only_matrix=True)
     low, high = _edges(table)
     if windows.shape != (len(low), len(ell)) or (np.diff(ell) <= 0).any():
         raise InputError(
@@ -97,7 +94,7 @@ def _check_normalisation(bands: Bands, path: Path) -> None:
     totals = bands.windows.sum(axis=1)
     if not (np.abs(totals - 1) < 0.2).all():
         raise InputError(
-            f"{path}: a bandpower window sums to {totals[np.argmax(np.abs(totals - 1))]:.3g}, not 1. "
+            f"{path}: a bandpower window sums to {rounded(totals[np.abs(totals - 1).argmax()], 3)}, not 1. "
             "Give bandpowers of C_ell with the beam deconvolved, and windows that average it."
         )
 

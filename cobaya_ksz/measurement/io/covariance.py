@@ -7,8 +7,9 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.measurement.io import numpy_files
-from cobaya_ksz.measurement.io.document import Section
-from cobaya_ksz.measurement.io.tables import Table, read_matrix, source
+from cobaya_ksz.measurement.io.document import Section, rounded
+from cobaya_ksz.measurement.io.matrices import DataRows, read_square_matrix
+from cobaya_ksz.measurement.io.tables import Table, source
 from cobaya_ksz.measurement.types import Selection
 
 _ROUNDING = 0.1  # how far a published error, perhaps of one digit or two, may be from the matrix's
@@ -23,21 +24,22 @@ def read_covariance(
         table.check("sigma", (sigma > 0) & (sigma < 1e100), "An error must be positive and finite.")
     if "covariance" in document or "correlation" in document:
         key = document.one_of("covariance", "correlation")
-        path, matrix = _read_named_matrix(document, key)
+        path, matrix = _read_named_matrix(document, key, DataRows(selection.scales, selection.names))
     elif bundled is not None:
         key, matrix = "covariance", bundled
     elif path.suffix.lower() in numpy_files.SUFFIXES and numpy_files.has_covariance(path):
-        key, matrix = "covariance", read_matrix(path, numpy_files.COVARIANCE_NAMES)
+        key = "covariance"
+        matrix = numpy_files.read_numpy_matrix(path, numpy_files.COVARIANCE_NAMES, or_only_matrix=False)
     elif sigma is not None:
         table.check("sigma", sigma > 1e-100, "That is too small for an error. Check its unit.")
         return np.diag((selection.factor * sigma[rows]) ** 2)
     else:
         raise document.error("covariance", f"is missing, and {path} has no column `sigma`. Give one of them.")
 
-    if matrix.shape != (selection.n_rows,) * 2:
+    if matrix.shape != (len(selection.scales),) * 2:
         raise InputError(
             f"{path}: the {key} has the wrong size: {' x '.join(map(str, matrix.shape))}, for the "
-            f"{selection.n_rows} rows of {table.path.name}. "
+            f"{len(selection.scales)} rows of {table.path.name}. "
             "Give the square matrix of all rows, before scale cuts."
         )
     matrix = checked_covariance(matrix[np.ix_(rows, rows)], f"{path}: the {key}")
@@ -45,7 +47,9 @@ def read_covariance(
         if sigma is None:
             raise document.error(key, f"needs the errors too. Add a column `sigma` to {table.path}.")
         if not np.allclose(np.diag(matrix), 1, rtol=0, atol=1e-3):
-            raise InputError(f"{path}: a correlation matrix has 1 on its diagonal. Is this the `covariance`?")
+            raise InputError(
+                f"{path}: a correlation matrix has 1 on its diagonal. Is this the `covariance`, or an inverse?"
+            )
         matrix = matrix * np.outer(sigma[rows], sigma[rows])
     else:
         _check_errors(matrix, None if sigma is None else sigma[rows], path, table.path)
@@ -75,14 +79,20 @@ def checked_covariance(matrix: Array, what: str) -> Array:
     return (matrix + matrix.T) / 2
 
 
-def _read_named_matrix(document: Section, key: str) -> tuple[Path, Array]:
+def _read_named_matrix(document: Section, key: str, data: DataRows) -> tuple[Path, Array]:
     found = source(document, key, ["array"])
     path = found.path("file")
     if "array" not in found:
-        return path, read_matrix(path, numpy_files.COVARIANCE_NAMES if key == "covariance" else (key, "corr"))
+        names = numpy_files.COVARIANCE_NAMES if key == "covariance" else (key, "corr", "cor")
+        return path, read_square_matrix(path, names, [[data]])
     if path.suffix.lower() != ".npz":
         raise found.error("array", "applies to .npz files only. Remove it.")
-    return path, read_matrix(path, [found.text("array")], or_only_matrix=False)
+    return path, read_square_matrix(path, [found.text("array")], [[data]], or_only_matrix=False)
+
+
+def inverse_gives(matrix: Array, sigma: Array) -> bool:
+    """Whether a matrix that should have these errors is the inverse of one that has."""
+    return np.allclose(np.sqrt(np.abs(np.diag(np.linalg.inv(matrix)))), sigma, rtol=_ROUNDING, atol=0)
 
 
 def _check_errors(matrix: Array, sigma: Array | None, path: Path, data_path: Path) -> None:
@@ -94,10 +104,15 @@ def _check_errors(matrix: Array, sigma: Array | None, path: Path, data_path: Pat
             f"{path}: the covariance has 1 all along its diagonal, like a correlation matrix. "
             f"Give it as `correlation`, with the errors in a column `sigma` of {data_path.name}."
         )
+    if sigma is not None and inverse_gives(matrix, sigma):
+        raise InputError(
+            f"{path}: the covariance does not give the `sigma` of {data_path.name}, but its inverse does. "
+            "This is a precision matrix: invert it."
+        )
     if sigma is not None:
         worst = np.abs(np.log(errors / sigma)).argmax()
         raise InputError(
-            f"{path}: the covariance gives an error of {errors[worst]:.3g} where `sigma` "
+            f"{path}: the covariance gives an error of {rounded(errors[worst], 3)} where `sigma` "
             f"in {data_path.name} is "
-            f"{sigma[worst]:.3g}. Check that they share units and order, or remove the one that is wrong."
+            f"{rounded(sigma[worst], 3)}. Check that they share units and order, or remove the one that is wrong."
         )

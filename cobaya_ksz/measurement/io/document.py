@@ -25,6 +25,11 @@ def to_number(text: str) -> float:
     return float(text.translate(_TO_PYTHON)) if NUMBER.fullmatch(text) else math.nan
 
 
+def rounded(value: float, digits: int = 2) -> str:
+    """A number for a message, to so many significant digits: 100 and not 1e+02."""
+    return f"{float(f'{value:.{digits}g}'):g}"
+
+
 def plain(name: str) -> str:
     """A name without letter case and punctuation, so that `T [µK arcmin^2]` is `T_muK_arcmin2`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold().replace("\u03bc", "mu"))

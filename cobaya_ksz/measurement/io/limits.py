@@ -33,13 +33,17 @@ def check_file(path: Path, limit_bytes: int) -> None:
         )
 
 
+def unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: cannot be read ({error.strerror}). Check its permissions.")
+
+
 def read_text(path: Path, limit_bytes: int) -> str:
     check_file(path, limit_bytes)
     try:
         # A stray byte is harmless in a comment, and is refused later in a name or a number.
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
+        raise unreadable(path, error) from None
     if "\0" in text:
         raise InputError(
             f"{path} is not UTF-8 text (a spreadsheet, or UTF-16?). Save it as UTF-8 text or CSV."

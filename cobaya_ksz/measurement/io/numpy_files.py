@@ -12,20 +12,19 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.measurement.io import limits
-from cobaya_ksz.measurement.io.document import plain
+from cobaya_ksz.measurement.io.column_names import find_column
 
 SUFFIXES = (".npz", ".npy")
 COVARIANCE_NAMES = ("covariance", "cov")
 
 
 def read_numpy_columns(
-    path: Path, names: Mapping[str, str], layouts: Sequence[Sequence[str]], max_rows: int
+    path: Path, names: Mapping[str, str], layouts: Sequence[Sequence[str]], max_rows: int, *, needed: str
 ) -> dict[str, Array]:
     """The arrays that `names` maps the columns to. All those of one of the `layouts` must be there."""
     with _opened(path) as arrays:
         keys = {name: key for name, theirs in names.items() if (key := _find(path, arrays, [theirs]))}
         if not any(set(layout) <= set(keys) for layout in layouts):
-            needed = " or ".join(f"`{' '.join(names[name] for name in layout)}`" for layout in layouts)
             raise InputError(
                 f"{path}: a column is missing: the table needs the arrays {needed}, and "
                 f"has {_listed(arrays)}. "
@@ -59,6 +58,13 @@ def read_numpy_matrix(path: Path, names: Sequence[str], *, or_only_matrix: bool)
         return _numbers(path, key, arrays[key])
 
 
+def read_scales(path: Path) -> Array:
+    """The apertures or multipoles that the file holds beside a matrix. Empty if it has none."""
+    with _opened(path) as arrays:
+        key = _find(path, arrays, ["theta_arcmin", "ell", "ell_min"])
+        return np.zeros(0) if key is None else _numbers(path, key, arrays[key]).ravel()
+
+
 def has_covariance(path: Path) -> bool:
     with _opened(path) as arrays:
         return _find(path, arrays, COVARIANCE_NAMES) is not None
@@ -88,8 +94,9 @@ def _opened(path: Path) -> Iterator[Mapping[str, Array]]:
 
 
 def _find(path: Path, arrays: Mapping[str, Array], names: Sequence[str]) -> str | None:
+    held = list(arrays)
     for name in names:
-        keys = [key for key in arrays if key == name] or [key for key in arrays if plain(key) == plain(name)]
+        keys = [key for key in arrays if key == name] or [held[index] for index in find_column(name, held)]
         if len(keys) > 1:
             raise InputError(f"{path}: `{name}` could be any of {', '.join(keys)}. Name one exactly.")
         if keys:

@@ -13,8 +13,18 @@ from cobaya_ksz.measurement.io.document import Section
 from cobaya_ksz.measurement.io.tables import Table
 from cobaya_ksz.measurement.types import Bands
 
-SUFFIXES = (".fits", ".sacc", ".hdf5", ".h5")
 OPTIONS = ("tracers", "data_type")
+_SIGNATURES = (b"SIMPLE  =", b"\x89HDF", b"\x1f\x8b")  # FITS, HDF5 and gzip
+
+
+def is_sacc(path: Path) -> bool:
+    """Whether a data file is for sacc to read, whatever its name. Tables need no sacc, which is optional."""
+    limits.check_file(path, limits.BINARY_BYTES)
+    try:
+        with path.open("rb") as stream:
+            return stream.read(16).startswith(_SIGNATURES)
+    except OSError as error:
+        raise limits.unreadable(path, error) from None
 
 
 def read_sacc(source: Section) -> tuple[Table, Bands | None, Array | None]:
@@ -30,10 +40,12 @@ def read_sacc(source: Section) -> tuple[Table, Bands | None, Array | None]:
     kinds = {type(window).__name__ for window in windows}
     bands = None
     if kinds == {"TopHatWindow"}:
+        # SACC's top hats exclude their upper end, and ours include it.
         columns |= {
             "ell_min": [window.min for window in windows],
-            "ell_max": [window.max for window in windows],
+            "ell_max": [np.ceil(window.max) - 1 for window in windows],
         }
+        columns["ell"] = [min(pair) for pair in zip(columns["ell"], columns["ell_max"], strict=True)]
     elif kinds <= {"BandpowerWindow", "Window"}:
         bands = _tabulated_windows(path, points)
     elif kinds != {"NoneType"}:
@@ -53,7 +65,6 @@ def read_sacc(source: Section) -> tuple[Table, Bands | None, Array | None]:
 
 
 def _load(path: Path) -> Any:
-    limits.check_file(path, limits.BINARY_BYTES)
     try:
         import sacc
     except ImportError:
@@ -64,8 +75,7 @@ def _load(path: Path) -> Any:
         with warnings.catch_warnings():
             # Astropy only warns of a truncated file, and sacc then goes on without the lost tables.
             warnings.filterwarnings("error", message=".*(truncated|Error validating header)")
-            is_hdf5 = path.suffix.lower() in (".hdf5", ".h5")
-            return (sacc.Sacc.load_hdf5 if is_hdf5 else sacc.Sacc.load_fits)(str(path))
+            return sacc.Sacc.load(str(path))
     except Exception as error:  # sacc passes on whatever its readers raise
         reason = " ".join(str(error).split())[:100]
         raise InputError(

@@ -34,7 +34,7 @@ def select_rows(
         rows = rows[(low[rows] >= lowest) & (high[rows] <= highest)]
     if not len(rows):
         raise document.error(key, f"leaves no data: they run from {low.min():g} to {high.max():g}. Widen it.")
-    return Selection(rows, len(low), factor)
+    return Selection(rows, factor, np.column_stack([low, high]), table.row_names)
 
 
 def read_band_edges(section: Section) -> Array:

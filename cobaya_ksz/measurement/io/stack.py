@@ -18,7 +18,7 @@ _MODEL_ELL_MAX = 20000  # where the training sets' spectra end
 
 
 def read_stack(document: Section) -> Signal:
-    if source(document, "data", ["columns"]).path("file").suffix.lower() in sacc_files.SUFFIXES:
+    if sacc_files.is_sacc(source(document, "data", ["columns"]).path("file")):
         raise document.error(
             "data", "is a SACC file, which is read for bandpowers only. Give a table or an .npz."
         )

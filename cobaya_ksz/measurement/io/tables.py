@@ -1,4 +1,4 @@
-"""The tables and matrices that the keys of a YAML file point to, in any format."""
+"""The tables that the keys of a YAML file point to, in any format."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.measurement.io import limits, numpy_files, text_tables
+from cobaya_ksz.measurement.io.column_names import find_column
 from cobaya_ksz.measurement.io.document import Section, plain
 
 Layouts = Sequence[Sequence[str]]
@@ -16,10 +17,11 @@ Layouts = Sequence[Sequence[str]]
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Finite columns of one length."""
+    """Finite columns of one length. `row_names` is the first column of a text file, as it was typed."""
 
     path: Path
     columns: Mapping[str, Array]
+    row_names: Sequence[str] = ()
 
     def check(self, name: str, valid: Array, rule: str) -> None:
         """Refuse the first row that is not `valid`."""
@@ -59,21 +61,38 @@ def read_table(
     optional: Sequence[str] = (),
     *,
     max_rows: int = limits.TABLE_ROWS,
+    headerless: Sequence[str] = (),
+    needed: str = "",
 ) -> Table:
-    """A table with all the columns of one of the `layouts`, and any `optional` ones."""
+    """A table with all the columns of one of the `layouts`, and any `optional` ones.
+
+    A text file may have the columns `headerless` without naming them. In messages, `needed` stands for a long
+    list of layouts.
+    """
     found = source(section, key, ["columns"])
     path = found.path("file")
-    if path.suffix.lower() in numpy_files.SUFFIXES:
-        names, layouts = requested_columns(found, layouts, optional)
-        return Table(path, numpy_files.read_numpy_columns(path, names, layouts, max_rows))
-    if isinstance(found.values.get("columns"), list):
+    is_numpy = path.suffix.lower() in numpy_files.SUFFIXES
+    if isinstance(found.values.get("columns"), list) and not is_numpy:
         order = found.texts("columns")
-        if not any(set(map(plain, layout)) <= set(map(plain, order)) for layout in layouts):
-            raise found.error("columns", f"must include {' or '.join(map(' '.join, layouts))}.")
+        if not any(all(find_column(name, order) for name in layout) for layout in layouts):
+            raise found.error("columns", f"must include {needed or _in_words(layouts)}.")
         wanted = [name for group in (*layouts, optional) for name in group]
-        return Table(path, text_tables.read_text_columns_in_order(path, order, wanted, max_rows))
+        return Table(path, *text_tables.read_text_columns_in_order(path, order, wanted, max_rows))
     names, layouts = requested_columns(found, layouts, optional)
-    return Table(path, text_tables.read_text_columns(path, names, layouts, max_rows))
+    if "columns" in found:
+        theirs = " ".join(f"`{name}`" for name in found.values["columns"].values())
+        headerless, needed = (), needed and f"{needed}, with {theirs} as `columns` says"
+    needed = needed or _in_words([[names[name] for name in layout] for layout in layouts])
+    if is_numpy:
+        return Table(path, numpy_files.read_numpy_columns(path, names, layouts, max_rows, needed=needed))
+    return Table(
+        path,
+        *text_tables.read_text_columns(path, names, layouts, max_rows, headerless=headerless, needed=needed),
+    )
+
+
+def _in_words(layouts: Layouts) -> str:
+    return " or ".join(f"`{' '.join(layout)}`" for layout in layouts)
 
 
 def requested_columns(
@@ -92,8 +111,12 @@ def requested_columns(
 
 
 def read_curve(section: Section, key: str, x: str, y: str, *, highest: float) -> Table:
-    """A function tabulated from x = 0 up to `highest` at most."""
-    table = read_table(section, key, [(x, y)])
+    """A function tabulated from x = 0 up to `highest` at most. A bin, `x_min` to `x_max`, gives its middle."""
+    low, high = f"{x}_min", f"{x}_max"
+    table = read_table(section, key, [(x, y), (low, high, y)], headerless=(x, y))
+    if x not in table.columns:
+        table.check(high, table.columns[high] >= table.columns[low], f"It must not lie below `{low}`.")
+        table = Table(table.path, {x: (table.columns[low] + table.columns[high]) / 2, y: table.columns[y]})
     values = table.columns[x]
     if len(values) < 2:
         raise InputError(f"{table.path} has one row. `{section.prefix}{key}` needs a table of two or more.")
@@ -105,10 +128,3 @@ def read_curve(section: Section, key: str, x: str, y: str, *, highest: float) ->
 def rising(table: Table, x: str, y: str) -> tuple[Array, Array]:
     order = np.argsort(table.columns[x])
     return table.columns[x][order], table.columns[y][order]
-
-
-def read_matrix(path: Path, names: Sequence[str], *, or_only_matrix: bool = True) -> Array:
-    """A finite matrix. In an .npz file, it is the first of these `names`."""
-    if path.suffix.lower() in numpy_files.SUFFIXES:
-        return numpy_files.read_numpy_matrix(path, names, or_only_matrix=or_only_matrix)
-    return text_tables.read_text_matrix(path)

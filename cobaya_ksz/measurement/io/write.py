@@ -71,7 +71,7 @@ def write_measurement(measurement: Measurement, *, comments: Sequence[str] = ())
     if galaxies.dn_dz is None:
         document["galaxies"] = {"z_range": [float(galaxies.z[0]), float(galaxies.z[-1])]}
     else:
-        _write_table(nz, {"z": galaxies.z, "dn_dz": galaxies.dn_dz})
+        _write_table(nz, {"z_point": galaxies.z, "dn_dz": galaxies.dn_dz})
         document["galaxies"] = {"nz": nz.name}
     _write_table(spectrum, {"ell": galaxies.clustering.ell, "cl": galaxies.clustering.cl})
     document["galaxies"]["spectrum"] = spectrum.name
