@@ -62,10 +62,10 @@ def _in_order(path: Path, matrix: LabelledMatrix, files: Sequence[DataRows]) -> 
                 f"their scales ({scales} ...). If they are values, the matrix has the wrong size. Otherwise "
                 "label it with those scales, or remove the labels and give it in the order of the data."
             )
-    if first is None and second is None:  # words, which say only how the columns go with the rows
-        first = np.arange(size)
-        second = _by_name(columns, rows)
-    first = second if first is None else first
+    if first is None:
+        first = np.arange(size) if second is None else second
+    if second is None:  # words say only how the columns go with the rows
+        second = _by_name(columns, [rows[index] for index in first])
     return matrix.values[np.ix_(first, first if second is None else second)]
 
 
