@@ -111,6 +111,12 @@ def test_labels_that_match_nothing_are_refused(read, covariance):
             read(labelled(cut_short))
 
 
+@pytest.mark.parametrize("labels", [THETA, R_COLUMNS])
+def test_row_labels_never_stand_in_for_a_lost_column(read, covariance, labels):
+    with pytest.raises(InputError, match="wrong size: . x 2"):
+        read(labelled(covariance[:, :2], R_ROWS, labels[:2]))
+
+
 def test_an_npz_with_its_own_apertures(write, tmp_path, covariance):
     np.savez(
         tmp_path / "c.npz",

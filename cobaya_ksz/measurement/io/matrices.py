@@ -65,7 +65,7 @@ def _in_order(path: Path, matrix: LabelledMatrix, files: Sequence[DataRows]) -> 
     if first is None:
         first = np.arange(size) if second is None else second
     if second is None:  # words say only how the columns go with the rows
-        second = _by_name(columns, [rows[index] for index in first])
+        second = _by_name(columns, [rows[index] for index in map(int, first)])
     return matrix.values[np.ix_(first, first if second is None else second)]
 
 

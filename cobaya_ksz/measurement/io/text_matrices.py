@@ -37,6 +37,10 @@ def read_text_matrix(path: Path, sizes: Collection[int]) -> LabelledMatrix:
     if not lines:
         raise InputError(f"{path} holds no rows of numbers. Give a square matrix, one row a line.")
     rows = [without_empty_end(row) for row in split_rows(lines, like=lines[-1])]
+    above = every_line[: len(every_line) - len(body)]
+    top = above[-1] if above and not above[-1].is_comment and rows[0][0] else lines[0]
+    top_cells = split(top.text, separator_of(lines[-1]))
+    blank_corner = bool(rows[-1][0]) and not top_cells[0] and len(top_cells) >= len(rows[-1])
     while all(len(row) > 1 and not row[0] for row in rows):  # an empty margin
         rows = [row[1:] for row in rows]
 
@@ -54,11 +58,11 @@ def read_text_matrix(path: Path, sizes: Collection[int]) -> LabelledMatrix:
                 "Give the whole square matrix, and start other text with #."
             )
     labels: Sequence[str] = ()
-    if (len(rows) in sizes and width == len(rows) + 1) or not any(is_number(row[0]) for row in rows):
+    one_too_wide = len(rows) in sizes and width == len(rows) + 1
+    if blank_corner or one_too_wide or not any(is_number(row[0]) for row in rows):
         labels, rows = [row[0] for row in rows], [row[1:] for row in rows]
     values = to_numbers(path, lines, rows, [str(index + 1) for index in range(len(rows[0]))])
 
-    above = every_line[: len(every_line) - len(body)]
     if columns or not above:
         return LabelledMatrix(values, labels, columns)
     cells = without_empty_end(split(above[-1].text, separator_of(lines[-1])))
