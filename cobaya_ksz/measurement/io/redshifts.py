@@ -4,7 +4,7 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io.document import Section
+from cobaya_ksz.measurement.io.document import Section, plain
 from cobaya_ksz.measurement.io.tables import Table, read_table, source
 
 _HIGHEST_Z = 20
@@ -43,9 +43,9 @@ def _read_nz(section: Section) -> tuple[Table, str, str]:
     layouts = [(*place, height) for height in _HEIGHTS for place in _PLACES]
     needed = "`z dn_dz`, `z_min z_max dn_dz` or `z_min z_max counts`"
     table = read_table(section, "nz", layouts, headerless=("z", "dn_dz"), needed=needed)
-    named = source(section, "nz", ["columns"]).values.get("columns", ())
+    named = set(map(plain, source(section, "nz", ["columns"]).values.get("columns", ())))
     present = [layout for layout in layouts if set(layout) <= set(table.columns)]
-    *place, name = max(present, key=lambda layout: (layout[0] in named) + (layout[-1] in named))
+    *place, name = max(present, key=lambda layout: (plain(layout[0]) in named) + (plain(layout[-1]) in named))
     for column in place:
         values = table.columns[column]
         table.check(
