@@ -16,6 +16,7 @@ from cobaya_ksz.physics.halos import NODE_MASS_MSUN_H, Halos, overdensity_radius
 # Of all baryons, in FLAMINGO at z = 0.5 (R. H. Liu's notes to SimulationStacker). Taken to trace matter.
 NEUTRAL_SHARE = 0.027
 _PIVOT_LOG_MASS, _PIVOT_Z = 13.5, 0.5
+_LN_R_UNRESOLVED = -9.0  # a shorter length changes W at no k that is used, and would overflow single precision
 _M = np.log(NODE_MASS_MSUN_H / 10**_PIVOT_LOG_MASS)
 
 
@@ -28,13 +29,14 @@ class Feedback(NamedTuple):
     ln_r_ejected: Any  # how far the rest has gone, over R200c
     r_ejected_mass_slope: Any
     r_ejected_z_slope: Any
+    logM_agn: Any  # halos lighter than this have no AGN to push it far
     ln_r_core: Any  # the bound gas is smoother than matter within this, over R200c
     r_core_mass_slope: Any
     ln_stars: Any  # ln of the stellar mass, over that of `stellar_shares`
 
 
 class GasShape(NamedTuple):
-    """Fitted constants that all universes share. All but the last are FLAMINGO's stars: see `stellar_shares`."""
+    """Fitted constants that all universes share. They are FLAMINGO's stars: see `stellar_shares`."""
 
     cluster_share: float
     group_excess: float
@@ -43,7 +45,6 @@ class GasShape(NamedTuple):
     z_slope: float
     m_central: float
     central_slope: float
-    m_agn: float  # halos lighter than this m have no AGN to push their gas far
 
 
 def _t(z: Array) -> Array:
@@ -68,18 +69,15 @@ class GasWindow:
     m: Array  # (node, 1)
     t: Array  # (z, 1, 1)
     radius_squared: Array  # (z, node, 1): of R200c, comoving
-    ln_reach: Array  # (node, 1): of the factor 1 / [1 + (M_agn / M)^2] on r_ejected
     stellar_share: Array  # (z, node, 1)
     k_squared: Array  # (k, 1)
 
     @staticmethod
     def build(halos: Halos, shape: GasShape, k_h_per_Mpc: Array) -> "GasWindow":
-        ln_reach = -np.logaddexp(0, 2 * (shape.m_agn - _M))
         columns = (
             _M,
             _t(halos.z),
             overdensity_radius_Mpc_h(halos, 200) ** 2,
-            ln_reach,
             stellar_shares(shape, halos.z)[0],
             k_h_per_Mpc**2,
         )
@@ -96,8 +94,9 @@ class GasWindow:
         bound = ionised * expit(np.exp(p.ln_bound_slope) * (m - m_half))
         # Written with 1 / r^2, the formula takes the fewest passes through the largest array.
         core = np.exp(-2 * (p.ln_r_core + p.r_core_mass_slope * m)) / self.radius_squared
-        ln_r_ejected = p.ln_r_ejected + p.r_ejected_mass_slope * m + self.ln_reach + p.r_ejected_z_slope * t
-        ejected = 4 * np.exp(-2 * ln_r_ejected) / self.radius_squared
+        ln_r_ejected = p.ln_r_ejected + p.r_ejected_mass_slope * m + p.r_ejected_z_slope * t
+        ln_r_ejected -= np.log1p(np.exp(2 * (2.302585 * (p.logM_agn - _PIVOT_LOG_MASS) - m)))
+        ejected = 4 * np.exp(-2 * np.maximum(ln_r_ejected, _LN_R_UNRESOLVED)) / self.radius_squared
         window = ejected[:, :, None] + self.k_squared
         window *= window
         np.divide(((ionised - bound) * ejected**2)[:, :, None], window, out=window)

@@ -51,7 +51,7 @@ def total_over_dark(baryon_clustering: Array, baryon_fraction: float) -> Array:
 class BackReaction:
     """B = P(dark matter) / P_DMO, with the halo model's own error in x_b. Tables have the shape (z, k).
 
-    ln B = (f_b / f_b,fiducial) [mean + e expansion(k) lost(z) + u upturn + sum of a_j mode_j]. Dark matter
+    ln B = (f_b / f_b,fiducial) [mean + e expansion(k) lost(z)^2 + u upturn + sum of a_j mode_j]. Dark matter
     expands when gas leaves its halo altogether, which lost = 1 - x_b(1 h/Mpc, z) measures. Above 7 h/Mpc it
     contracts around galaxies: that is the upturn.
     """
@@ -63,7 +63,7 @@ class BackReaction:
 
     def ln_factor(self, amplitudes: Array, lost: Array) -> Array:
         """The bracket, of shape (z, k, n), for rows of (e, u, a_1, ...) and `lost` of shape (z, n)."""
-        expansion = self.expansion[:, None] * (amplitudes[0] * lost)[:, None]
+        expansion = self.expansion[:, None] * (amplitudes[0] * lost**2)[:, None]
         return (
             self.mean[..., None]
             + expansion

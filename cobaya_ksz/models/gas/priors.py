@@ -16,6 +16,7 @@ _FEEDBACK_LATEX = Feedback(
     r"\ln r_\mathrm{ej}",
     r"\mu_\mathrm{ej}",
     r"\nu_\mathrm{ej}",
+    r"\log_{10} M_\mathrm{AGN}",
     r"\ln r_\mathrm{core}",
     r"\mu_\mathrm{core}",
     r"\ln A_\star",

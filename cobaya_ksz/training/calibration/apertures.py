@@ -18,7 +18,7 @@ _RADII_MPC_H = np.geomspace(0.01, 30, 90)
 _500C, _200M = flamingo.APERTURES.index("500c"), flamingo.APERTURES.index("200m")
 # Of M500c in Msun. Lighter halos are poorly resolved and add little to kSZ or R. Heavier ones are too rare.
 _LOG_MASS_RANGE = (12.7, 14.9)
-_START = GasShape(0.11, 0.03, -4.0, 1.8, 0.0, -0.5, 0.45, m_agn=0.0)
+_START = GasShape(0.11, 0.03, -4.0, 1.8, 0.0, -0.5, 0.45)
 
 
 def _in_spheres(radius_Mpc_h: Array) -> Array:
@@ -81,15 +81,15 @@ class Apertures:
 
 
 def fit_stars(apertures: Apertures) -> GasShape:
-    """All constants but `m_agn`, by least squares in the logarithm, inside R200m and for all halos above 10^11 Msun/h."""
+    """By least squares in the logarithm, inside R200m and for all halos above 10^11 Msun/h."""
     used = (NODE_MASS_MSUN_H > 1e11) & (NODE_MASS_MSUN_H < 1e15)
 
     def residuals(values: Array) -> Array:
-        return np.log(apertures.star_model(GasShape(*values, m_agn=0.0)) / apertures.stars)[
+        return np.log(apertures.star_model(GasShape(*values)) / apertures.stars)[
             :, used, : _200M + 1
         ].ravel()
 
-    return GasShape(*least_squares(residuals, _START[:-1], loss="soft_l1", f_scale=0.1).x.tolist(), m_agn=0.0)
+    return GasShape(*least_squares(residuals, _START, loss="soft_l1", f_scale=0.1).x.tolist())
 
 
 class ApertureErrors:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import qmc
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.physics.cosmology import Cosmology
@@ -20,25 +19,20 @@ RANGES = {"log_Mc": (11, 15), "mu": (0, 2), "theta_ej": (2, 8), "gamma": (1, 4),
 _Z = 0.5  # its parameters do not evolve, so it says nothing of how the gas does
 _K_H_PER_MPC = np.geomspace(0.3, 7, 8)
 _RADII = np.geomspace(1e-3, 50, 700)  # over R200c
-_CLUSTER = int(np.abs(np.log10(NODE_MASS_MSUN_H) - 14.5).argmin())
+# Baryonification is meant to be set by X-rays, and most of `RANGES` is far from them. These are the gas fractions
+# inside R500c at two values of M500c in Msun: from two sigma under Bucko et al. 2026 to over Kugel et al. 2023.
+_X_RAYS = {3e13: (0.017, 0.07), 3e14: (0.070, 0.125)}
+_ERROR = 0.05
 _USED = (NODE_MASS_MSUN_H > 10**12.3) & (NODE_MASS_MSUN_H < 10**14.8)
-
-
-def draw_universes(count: int, seed: int) -> list[dict[str, float]]:
-    """A Latin hypercube over `RANGES`."""
-    rows = qmc.scale(
-        qmc.LatinHypercube(len(RANGES), seed=seed).random(count), *np.transpose(list(RANGES.values()))
-    )
-    return [dict(zip(RANGES, row, strict=True)) for row in rows.tolist()]
 
 
 @dataclass(frozen=True, eq=False)
 class WindowErrors:
-    """The model's W minus a universe's gas over its gravity-only halos, each 1 at k = 0. Shape (datum, n)."""
+    """The model's W minus a universe's gas over its gravity-only halos, each 1 at k = 0, over its error. Shape (datum, n)."""
 
     window: GasWindow
     target: Array  # (z, node, k)
-    cluster_share: float  # gas over matter inside R500c at 3e14 Msun, each over its total
+    gas_fractions: Array  # at the masses of `_X_RAYS`
 
     @staticmethod
     def build(universe: dict[str, float], cosmology: Cosmology, stars: GasShape) -> "WindowErrors":
@@ -55,22 +49,27 @@ class WindowErrors:
         u_gas, u_matter = (
             (waves @ (rho * r**3)[..., None])[..., 0] / (rho @ r**3)[..., None] for rho in (gas, matter)
         )
-        inside = [
-            (rho[0, _CLUSTER] * r**3)[r < 0.65].sum() / (rho[0, _CLUSTER] @ r**3) for rho in (gas, matter)
-        ]
-        share = inside[0] / inside[1]
-        return WindowErrors(
-            GasWindow.build(halos, stars, np.append(0, _K_H_PER_MPC)), u_gas / u_matter, float(share)
-        )
-
-    @property
-    def plausible(self) -> bool:
-        """False in the corners of `RANGES` where gas is more bound than matter, or where clusters have under half
-        of the least gas that X-rays have found in them (0.078 of their mass: Bucko et al. 2026)."""
-        return bool(self.target[:, _USED].max() < 1.05 and self.cluster_share > 0.28)
+        window = GasWindow.build(halos, stars, np.append(0, _K_H_PER_MPC))
+        core = r < overdensity_radius_Mpc_h(halos, 500)[..., None] / radius
+        gas_inside, matter_inside = ((rho * core) @ r**3 / (rho @ r**3) for rho in (gas, matter))
+        f_b, in_stars = cosmology.baryon_fraction, window.stellar_share[..., 0]
+        in_gas = f_b * (1 - in_stars) * gas_inside / matter_inside
+        fraction = in_gas / (1 - f_b + f_b * in_stars + in_gas)
+        ln_mass = np.log(overdensity_mass_Msun_h(halos, 500)[0] / cosmology.h)
+        return WindowErrors(window, u_gas / u_matter, np.interp(np.log(list(_X_RAYS)), ln_mass, fraction[0]))
 
     def __call__(self, feedback: Array) -> Array:
         window = self.window(feedback)
-        return (window[:, :, 1:] / window[:, :, :1] - self.target[..., None])[:, _USED].reshape(
-            -1, feedback.shape[1]
-        )
+        errors = window[:, :, 1:] / window[:, :, :1] - self.target[..., None]
+        return errors[:, _USED].reshape(-1, feedback.shape[1]) / _ERROR
+
+
+def universes(count: int, cosmology: Cosmology, stars: GasShape) -> list[WindowErrors]:
+    """The first draws from `RANGES` whose gas fractions X-rays allow."""
+    (low, high), (least, most) = (np.transpose(list(each.values())) for each in (RANGES, _X_RAYS))
+    rng, kept = np.random.default_rng(0), []
+    while len(kept) < count:
+        universe = WindowErrors.build(dict(zip(RANGES, rng.uniform(low, high), strict=True)), cosmology, stars)
+        if np.all((least < universe.gas_fractions) & (universe.gas_fractions < most)):
+            kept.append(universe)
+    return kept

@@ -15,7 +15,7 @@ from cobaya_ksz.physics.matter import HaloShape
 
 SHIPPED_FITS = Path(__file__).parents[2] / "data" / "models" / "default_fits.json"
 # A run's back-reaction is kept as a spline through these. The other suites' spectra end at 7 h/Mpc.
-KNOTS = RGrid(np.arange(4.0), np.geomspace(0.3, 7, 5))
+KNOTS = RGrid(np.arange(4.0), np.geomspace(0.3, 7, 6))
 _CREDIT = (
     "Parameters of cobaya_ksz's gas model, fitted to FLAMINGO (Schaye et al. 2023, Kugel et al. 2023, Schaller et al. "
     "2025, van Daalen et al. 2026), to BAHAMAS, TNG, Illustris and EAGLE as measured by Foreman et al. 2020, and to "
@@ -28,7 +28,7 @@ class RunFit:
     name: str
     suite: str
     feedback: Array
-    sigma: Array
+    known: Array  # 1 - (error / the prior's width)^2: from 0 if the run's tables leave a parameter open, to 1
     lost_gas: Array | None = None  # 1 - x_b(1 h/Mpc) at the redshifts of KNOTS. None where R is not known
     ln_back_reaction: Array | None = None  # on KNOTS, at the fiducial baryon fraction
 

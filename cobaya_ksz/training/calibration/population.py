@@ -14,9 +14,11 @@ from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.physics.interpolation import RGrid
 from cobaya_ksz.physics.suppression import BackReaction
 from cobaya_ksz.training.calibration.fits_file import KNOTS, Fits, RunFit
-from cobaya_ksz.training.calibration.runs import LOOSE_SIGMA
+from cobaya_ksz.training.calibration.runs import fit_run
+from cobaya_ksz.training.calibration import baryonification
 
-_MODES = 2
+BARYONIFICATION = "baryonification"
+_MODES, _UNIVERSES = 2, 24
 
 
 def _weights(runs: Sequence[RunFit]) -> Array:
@@ -27,11 +29,11 @@ def _weights(runs: Sequence[RunFit]) -> Array:
 def feedback_prior(runs: Sequence[RunFit]) -> tuple[Array, Array]:
     """The mean and the width of each parameter in a suite not yet seen.
 
-    A run counts for a parameter as far as its tables set it: by 1 - (its error / the loose prior's)^2. The width
-    is the scatter times sqrt[(N + 1) / (N - 1)], for the N suites that in effect count.
+    A run counts for a parameter as far as its tables set it. The width is the scatter times
+    sqrt[(N + 1) / (N - 1)], for the N suites that in effect count.
     """
-    values, errors = (np.array([getattr(run, name) for run in runs]) for name in ("feedback", "sigma"))
-    weights = _weights(runs)[:, None] * np.maximum(1 - (errors / LOOSE_SIGMA) ** 2, 0)
+    values, known = np.array([run.feedback for run in runs]), np.array([run.known for run in runs])
+    weights = _weights(runs)[:, None] * known
     weights /= weights.sum(axis=0)
     mean = np.sum(weights * values, axis=0)
     by_suite = np.array(
@@ -42,11 +44,12 @@ def feedback_prior(runs: Sequence[RunFit]) -> tuple[Array, Array]:
 
 
 def _regress(runs: Sequence[RunFit]) -> tuple[Array, Array]:
-    """mean(z, k) and expansion(k) of ln B = mean + expansion lost(z), by least squares on `KNOTS`."""
+    """mean(z, k) and expansion(k) of ln B = mean + expansion lost(z)^2, by least squares on `KNOTS`."""
     weights, lost, ln_B = (
         _weights(runs),
         *(np.array([getattr(run, name) for run in runs]) for name in ("lost_gas", "ln_back_reaction")),
     )
+    lost = lost**2
     mean_lost, mean_ln_B = (np.average(values, axis=0, weights=weights) for values in (lost, ln_B))
     weighted = weights[:, None] * (lost - mean_lost)
     expansion = np.tensordot(weighted, ln_B - mean_ln_B, 2) / np.sum(weighted * (lost - mean_lost))
@@ -83,8 +86,8 @@ def back_reaction(runs: Sequence[RunFit], upturn: Array) -> tuple[BackReaction, 
     errors = []
     for run in runs:
         others_mean, others_expansion = _regress([other for other in runs if other.suite != run.suite])
-        errors.append(run.ln_back_reaction - others_mean - np.outer(run.lost_gas, others_expansion))  # type: ignore[arg-type]
-    templates, weights = np.array([np.outer(run.lost_gas, expansion) for run in runs]), _weights(runs)  # type: ignore[arg-type]
+        errors.append(run.ln_back_reaction - others_mean - np.outer(run.lost_gas**2, others_expansion))  # type: ignore[arg-type]
+    templates, weights = np.array([np.outer(run.lost_gas**2, expansion) for run in runs]), _weights(runs)  # type: ignore[arg-type]
     # In units of each wavenumber's own error, so that the modes serve large scales as well as small.
     unit = np.sqrt(np.average(np.square(errors), axis=0, weights=weights).mean(axis=0))
     size, modes = _factors(
@@ -102,13 +105,18 @@ def build_model(
 ) -> GasModel:
     """The model whose prior and back-reaction know every suite but those of `leave_out`."""
     runs = [run for run in fits.runs if run.suite not in leave_out]
+    reaction, expansion_error = back_reaction(runs, fits.upturn)
+    if BARYONIFICATION not in leave_out:
+        # Many sets of parameters fit one such universe about as well. The simulations' prior chooses among them.
+        prior = feedback_prior(runs)
+        universes = baryonification.universes(_UNIVERSES, compute_cosmology(), fits.halo_model.gas_shape)
+        runs += [fit_run("", BARYONIFICATION, errors, *prior) for errors in universes]
     mean, sigma = feedback_prior(runs)
-    reaction, expansion_error = back_reaction([run for run in runs if run.lost_gas is not None], fits.upturn)
     z, k, measured = flamingo.measured_response()
     by_name = {run.name: run.feedback for run in fits.runs}
     return GasModel(
         name=name,
-        record=(record or {}) | {"suites": [suite for suite in fits.suites if suite not in leave_out]},
+        record=(record or {}) | {"suites": list(dict.fromkeys(run.suite for run in runs))},
         cosmology=compute_cosmology(),
         simulations=Simulations(tuple(measured), RGrid(z, k), np.array(list(measured.values()))),
         halo_model=fits.halo_model,

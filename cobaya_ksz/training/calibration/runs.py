@@ -1,15 +1,14 @@
 """The gas model fitted to each simulation: the slow half of the calibration, which needs outside tables."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.fitting import Minimum, minimise
+from cobaya_ksz.fitting import minimise
 from cobaya_ksz.models.gas.halo_model import HaloModel
 from cobaya_ksz.models.gas.ratio import GRID, lost_gas
 from cobaya_ksz.physics import flamingo
@@ -18,7 +17,7 @@ from cobaya_ksz.physics.gas import Feedback
 from cobaya_ksz.physics.halos import Halos, halos_at
 from cobaya_ksz.physics.interpolation import RGrid
 from cobaya_ksz.physics.suppression import BaryonClustering, total_over_dark
-from cobaya_ksz.training.calibration import baryonification, suites
+from cobaya_ksz.training.calibration import suites
 from cobaya_ksz.training.calibration.apertures import ApertureErrors, Apertures, fit_stars
 from cobaya_ksz.training.calibration.fits_file import KNOTS, Fits, RunFit
 from cobaya_ksz.training.calibration.halo_spectra import fit_halo_shape, read_halo_spectra
@@ -27,17 +26,11 @@ Errors = Callable[[Array], Array]  # from feedback of shape (parameter, n) to re
 
 # A loose prior for the fit to one run, which only decides what the run's own tables leave open. Its centre has no
 # evolution, and lengths in proportion to the halo's radius.
-LOOSE_MEAN = np.array(Feedback(13.5, 0, 0, 0.5, 0, 0, -1, 0, 0))
-LOOSE_SIGMA = np.array(Feedback(1.5, 2, 0.7, 1, 1 / 3, 1, 1, 1 / 3, 0.7))
+LOOSE_MEAN = np.array(Feedback(13.5, 0, 0, 0.5, 0, 0, 12.3, -1, 0, 0))
+LOOSE_SIGMA = np.array(Feedback(1.5, 2, 0.7, 1, 1 / 3, 1, 0.7, 1, 1 / 3, 0.7))
 # What a fit may miss: about twice its rms, since neighbouring points err alike.
 _GAS_ERROR, _CLUSTERING_ERROR, _EARLY_CLUSTERING_ERROR, _EARLY_R_ERROR = 0.05, 0.02, 0.04, 0.01
 LATE_Z = 1.0  # FLAMINGO's gas tables end here, and kSZ samples soon after
-_UNIVERSES = 48
-
-
-def fit_feedback(errors: Errors, mean: Array = LOOSE_MEAN, sigma: Array = LOOSE_SIGMA) -> Minimum:
-    """In unit normals x, for which the feedback is mean + sigma x."""
-    return minimise(lambda x: errors((mean + sigma * x).T).T, np.zeros(len(mean)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,48 +104,29 @@ def simulations(model: HaloModel, tables: Path) -> Iterator[Simulation]:
         )
 
 
-def _run_fit(name: str, suite: str, best: Minimum, **rest: Array) -> RunFit:
-    sigma = LOOSE_SIGMA * np.sqrt(np.diag(np.linalg.inv(best.precision)))
-    return RunFit(name, suite, LOOSE_MEAN + LOOSE_SIGMA * best.x, sigma, **rest)
-
-
-def _fit_agn_mass(model: HaloModel, tables: Path) -> HaloModel:
-    """The one constant that needs every suite. Each suite's mean chi2 counts alike."""
-
-    def with_mass(m_agn: float) -> HaloModel:
-        return HaloModel(model.halo_shape, model.gas_shape._replace(m_agn=float(m_agn)))
-
-    def chi2(m_agn: float) -> float:
-        runs = list(simulations(with_mass(m_agn), tables))
-        return sum(
-            fit_feedback(run.errors).chi2 / sum(other.suite == run.suite for other in runs) for run in runs
-        )
-
-    return with_mass(minimize_scalar(chi2, bounds=(-5, -1), options={"xatol": 0.02}).x)
+def fit_run(name: str, suite: str, errors: Errors, mean: Array = LOOSE_MEAN, sigma: Array = LOOSE_SIGMA) -> RunFit:
+    """The most probable feedback under a prior, and how far the run's tables set each parameter."""
+    best = minimise(lambda x: errors((mean + sigma * x).T).T, np.zeros(len(mean)))
+    return RunFit(name, suite, mean + sigma * best.x, 1 - np.diag(np.linalg.inv(best.precision)))
 
 
 def fit_runs(tables: Path) -> Fits:
-    """Fit the halo model's constants, then every run and baryonification universe."""
+    """Fit the halo model's constants, then every run."""
     suites.read_ratios(tables)  # fail before the work
     fiducial = compute_cosmology()
     halo_shape, matter_error = fit_halo_shape(read_halo_spectra(fiducial))
     stars = fit_stars(Apertures.read(flamingo.runs()[flamingo.FIDUCIAL_RUN], halo_shape))
-    model, fits, upturns, gas_errors = _fit_agn_mass(HaloModel(halo_shape, stars), tables), [], [], []
+    model, fits, upturns, gas_errors = HaloModel(halo_shape, stars), [], [], []
     for run in simulations(model, tables):
-        best = fit_feedback(run.errors)
-        feedback, cosmology = LOOSE_MEAN + LOOSE_SIGMA * best.x, run.halos.cosmology
+        fit = fit_run(run.name, run.suite, run.errors)
+        feedback, cosmology = fit.feedback, run.halos.cosmology
         knots, left = run.ln_back_reaction(feedback)
         x_b = model.baryon_clustering(halos_at(cosmology, KNOTS.z), GRID.k_h_per_Mpc)(feedback[:, None])
         ln_B = knots * fiducial.baryon_fraction / cosmology.baryon_fraction
-        fits.append(_run_fit(run.name, run.suite, best, lost_gas=lost_gas(x_b)[:, 0], ln_back_reaction=ln_B))
+        fits.append(replace(fit, lost_gas=lost_gas(x_b)[:, 0], ln_back_reaction=ln_B))
         if run.apertures:
             upturns.append(run.grid.resample(1 + left, GRID.k_h_per_Mpc, GRID.z) - 1)
             gas_errors.append(run.aperture_errors(feedback[:, None])[:-1])
-    for index, universe in enumerate(baryonification.draw_universes(_UNIVERSES, seed=0)):
-        errors = baryonification.WindowErrors.build(universe, fiducial, model.gas_shape)
-        if errors.plausible:
-            best = fit_feedback(lambda feedback, errors=errors: errors(feedback) / _GAS_ERROR)  # type: ignore[misc]
-            fits.append(_run_fit(f"baryonification_{index}", "baryonification", best))
     upturn = np.mean(upturns, axis=0) * (GRID.k_h_per_Mpc > KNOTS.k_h_per_Mpc[-1])
     return Fits(
         model, float(np.hypot(matter_error, np.sqrt(np.mean(np.square(gas_errors))))), upturn, tuple(fits)
