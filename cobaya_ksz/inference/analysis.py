@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.inference.checks import check_signal
+from cobaya_ksz.inference.checks import check_joint_covariance, check_signal
 from cobaya_ksz.inference.diagnostics import data_slices, fit_notes, range_notes
 from cobaya_ksz.inference.evidence import Evidence
 from cobaya_ksz.inference.prediction import Prediction
@@ -87,16 +87,16 @@ class Analysis:
 
     def in_cosmology(self, cosmology: Cosmology | None = None) -> Prediction:
         """None is the model's fiducial cosmology. Keep the result. Raises `CosmologyError` if the model fails there."""
-        if cosmology is None:
-            return self._fiducial
+        return self._fiducial if cosmology is None else Prediction(self, self._problem_in(cosmology), cosmology)
+
+    def _problem_in(self, cosmology: Cosmology) -> Problem:
         problem, z = self._fiducial.problem, self.redshifts
+        model = problem.model.in_cosmology(cosmology)
         # Only true velocities bring in sigma_v twice. A stack or a reconstruction divides one out.
         once = [not (isinstance(m.binning, Bands) and m.exact_velocities) for m in self.measurements]
         velocity = (self.model.cosmology.sigma_v_km_s(z) / cosmology.sigma_v_km_s(z)) ** np.array(once)
         matrix = problem.projection * np.repeat(velocity, len(MODEL_ELL))[:, None]
-        return Prediction(
-            self, replace(problem, model=problem.model.in_cosmology(cosmology), projection=matrix), cosmology
-        )
+        return replace(problem, model=model, projection=matrix)
 
     @cached_property
     def reference(self) -> Draws:
@@ -105,7 +105,7 @@ class Analysis:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return Evidence(self._fiducial.problem, self._fiducial.peak, self.reference)
+        return Evidence(self._problem_in, self.model.cosmology, self.reference, self.z)
 
     @cached_property
     def start(self) -> Start:
@@ -148,6 +148,7 @@ class Analysis:
         )
         for measurement, rows in zip(measurements, data_slices(self.data), strict=True):
             check_signal(measurement, slopes[rows].sum(axis=1))
+        check_joint_covariance(self.data, slopes.sum(axis=1))
         covariance = self.data.covariance
         if bound.spectrum_covariance is not None:
             shared = slopes.reshape(len(values), len(measurements), -1).sum(axis=1)

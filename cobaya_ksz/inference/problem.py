@@ -45,6 +45,17 @@ class Problem:
             seen.reshape(*theta.shape[:-1], -1) @ self.projection - self.data, spectra.misfit, spectra.allowed
         )
 
+    @property
+    def blocks(self) -> list[Array]:
+        """The shared parameters' columns, then each galaxy sample's."""
+        owners = np.pad([each.owner for each in self.model.parameters], (0, len(self.velocity_loading)))
+        return [np.flatnonzero(owners == owner) for owner in np.unique(owners)]
+
+    @property
+    def has_walls(self) -> bool:
+        """Whether the model can rule points out."""
+        return self.residuals(self.to_theta(np.zeros((1, self.size)))).allowed is not True
+
     def signal(self, theta: Array) -> Array:
         """The model of the data, in the units of the measurements, end to end."""
         return (self.residuals(theta).data + self.data) @ self.cholesky.T

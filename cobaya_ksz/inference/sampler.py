@@ -1,24 +1,43 @@
 """Posterior samples for a prior of unit normals, by sequential Monte Carlo with every particle moved at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from collections import deque
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import logsumexp
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.inference.problem import Problem
+from cobaya_ksz.inference.bent_gaussian import NestedShape
 
-_PARTICLES = 1000
-_MAX_MOVES = 3000
-# How far particles must forget where they were: between two temperatures, and between two of their samples.
-_ANNEALING_MEMORY, _SAMPLE_MEMORY = 0.65, 0.4
+Chi2 = Callable[[Array], Array]
+
+_FEWEST_PARTICLES, _MOST_PARTICLES = 400, 1000
+_MAX_MOVES, _MAX_STAGES = 2000, 200
+# How far particles must forget where they were: between two stages, and between two of their samples.
+_STAGE_MEMORY, _SAMPLE_MEMORY = 0.5, 0.25
+
+
+class Target(Protocol):
+    """A posterior: exp(-chi2 / 2) times unit normals on `size` numbers. Rows of x are points."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def blocks(self) -> Sequence[Array]:
+        """The columns of x, in groups that are tied more within than between them."""
+
+    def chi2(self, x: Array) -> Array: ...
+
+    def draw_prior(self, count: int, rng: np.random.Generator) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Rows of x of equal weight. `chi2` is the data's and the galaxies' together."""
+    """Rows of x of equal weight, and their chi2."""
 
     x: Array
     chi2: Array
@@ -28,100 +47,98 @@ class Draws:
     converged: bool
 
 
-class _Swarm:
-    """Particles that sample prior x exp(-beta chi2 / 2)."""
+class Swarm:
+    """Particles on their way from one posterior to another, through chi2 = (1 - beta) old + beta new."""
 
-    def __init__(self, chi2_of: Callable[[Array], Array], x: Array, rng: np.random.Generator) -> None:
-        self._chi2_of, self._rng, self._step = chi2_of, rng, 0.7
-        self.x, self.chi2, self.beta, self.ln_evidence = x, chi2_of(x), 0.0, 0.0
-        self.moves = 0
+    def __init__(self, x: Array, old_chi2: Array, old: Chi2, new: Chi2, blocks: Sequence[Array], rng: np.random.Generator) -> None:
+        """`x` are samples of the old posterior, and `old_chi2` is `old(x)`."""
+        self._old, self._new, self._blocks, self._rng, self._step = old, new, blocks, rng, 0.7
+        self.x, self.chi2, self._old_chi2 = x, new(x), old_chi2
+        self.beta, self.ln_evidence_ratio = 0.0, 0.0
 
-    def cool(self) -> None:
-        """Raise beta as far as halves the effective number of particles, and resample them."""
-        count, excess, remaining = len(self.x), (self.chi2 - self.chi2.min()) / 2, 1 - self.beta
+    def cross(self, kept: float = 0.5) -> bool:
+        """Go to beta = 1 in stages that each keep this share of the effective particles, and say whether that worked.
 
-        def surplus(rise: float) -> float:
-            return 2 * logsumexp(-rise * excess) - logsumexp(-2 * rise * excess) - np.log(count / 2)
+        The last stage leaves copies, which `mix` parts.
+        """
+        for _ in range(_MAX_STAGES):
+            self._advance(kept)
+            if self.beta == 1 or self.mix(_STAGE_MEMORY) >= _STAGE_MEMORY:
+                break
+        return self.beta == 1
 
-        rise = remaining if surplus(remaining) >= 0 else brentq(surplus, 0, remaining, xtol=1e-30, rtol=1e-3)
-        self.beta = 1.0 if rise == remaining else self.beta + rise
-        total = logsumexp(-rise * self.chi2 / 2)
-        self.ln_evidence += float(total - np.log(count))
-        cumulative = np.cumsum(np.exp(-rise * self.chi2 / 2 - total))
-        chosen = np.searchsorted(cumulative, (np.arange(count) + self._rng.random()) / count).clip(
-            max=count - 1
-        )
-        self.x, self.chi2 = self.x[chosen], self.chi2[chosen]
-
-    def mix(self, goal: float, seen: Array | None = None) -> float:
+    def mix(self, goal: float = _SAMPLE_MEMORY, earlier: Sequence[Array] = ()) -> float:
         """Move until no parameter, nor chi2, has a correlation over `goal` with its start. Returns the largest.
 
-        The Metropolis moves leave invariant a Gaussian fitted to `seen`, by default the particles themselves.
+        These are Metropolis moves that leave a fitted shape invariant. Each half of the particles uses that of
+        the other half, now and in `earlier` states: a shape fitted to a particle itself would draw it inwards.
         """
-        centre, axes, widths = _gaussian(self.x if seen is None else seen)
-        factor, unit = (axes * widths).T, (self.x - centre) @ axes / widths
-
-        def level(unit: Array, x: Array, chi2: Array) -> Array:
-            return (np.vecdot(unit, unit) - np.vecdot(x, x) - self.beta * chi2) / 2
-
-        def standardised() -> Array:
-            columns = np.column_stack([self.x, self.chi2])
-            return (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-300)
-
-        self.x, self.chi2 = self.x.copy(), self.chi2.copy()
-        start, now = standardised(), level(unit, self.x, self.chi2)
+        halves, rng = (slice(len(self.x) // 2), slice(len(self.x) // 2, None)), self._rng
+        shapes = [NestedShape(np.concatenate([x[half] for x in (self.x, *earlier)]), self._blocks) for half in halves[::-1]]
+        self.x, self.chi2, self._old_chi2 = self.x.copy(), self.chi2.copy(), self._old_chi2.copy()
+        unit = np.concatenate([shape.to_unit(self.x[half]) for shape, half in zip(shapes, halves, strict=True)])
+        start = self._standardised()
+        level = self._level(unit, self.x, self.chi2, self._old_chi2)
         for move in range(_MAX_MOVES):
             # Short steps free the particles in narrow places, and long ones serve the rest.
-            step = np.minimum(self._step * np.exp(0.5 * self._rng.standard_normal((len(unit), 1))), 1)
-            trial = np.sqrt(1 - step**2) * unit + step * self._rng.standard_normal(unit.shape)
-            x = centre + trial @ factor
-            chi2 = self._chi2_of(x)
-            then = level(trial, x, chi2)
-            accept = np.log(self._rng.random(len(x))) < then - now
-            unit[accept], self.x[accept], self.chi2[accept], now[accept] = (
-                trial[accept],
-                x[accept],
-                chi2[accept],
-                then[accept],
-            )
-            self._step, self.moves = min(2.0, self._step * np.exp(accept.mean() - 0.3)), self.moves + 1
-            if move % 2 and (memory := float((start * standardised()).mean(axis=0).max())) < goal:
+            step = np.minimum(self._step * np.exp(0.5 * rng.standard_normal((len(unit), 1))), 1)
+            trial = np.sqrt(1 - step**2) * unit + step * rng.standard_normal(unit.shape)
+            x = np.concatenate([shape.to_x(trial[half]) for shape, half in zip(shapes, halves, strict=True)])
+            chi2, old_chi2 = self._new(x), self._old(x) if self.beta < 1 else np.zeros(len(x))
+            trial_level = self._level(trial, x, chi2, old_chi2)
+            accept = np.log(rng.random(len(x))) < trial_level - level
+            kept, tried = (unit, level, self.x, self.chi2, self._old_chi2), (trial, trial_level, x, chi2, old_chi2)
+            for current, new in zip(kept, tried, strict=True):
+                current[accept] = new[accept]
+            self._step = min(2.0, self._step * np.exp(accept.mean() - 0.3))
+            if move % 2 and (memory := float((start * self._standardised()).mean(axis=0).max())) < goal:
                 break
         return memory
 
+    def _advance(self, kept: float) -> None:
+        """Raise beta as far as leaves enough effective particles, and resample them."""
+        count, ln_ratio, remaining = len(self.x), (self._old_chi2 - self.chi2) / 2, 1 - self.beta
+        relative = np.maximum(ln_ratio - ln_ratio.max(), -1e20)
 
-def _gaussian(x: Array) -> tuple[Array, Array, Array]:
-    """The mean, axes and widths of the rows. A width that chance could have made of the prior's is the prior's."""
-    variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(x.T)))
-    widths = np.sqrt(np.maximum(variance, 1e-16))
-    return x.mean(axis=0), axes, np.where(np.abs(widths - 1) < np.sqrt(2 * x.shape[1] / len(x)), 1, widths)
+        def surplus(rise: float) -> float:
+            weights = np.exp(rise * relative)
+            return weights.sum() ** 2 / (weights @ weights) - count * kept
+
+        rise = remaining if surplus(remaining) >= 0 else brentq(surplus, 0, remaining, xtol=1e-30, rtol=1e-3, maxiter=500)
+        self.beta = 1.0 if rise == remaining else self.beta + rise
+        total = logsumexp(rise * ln_ratio)
+        self.ln_evidence_ratio += float(total - np.log(count))
+        cumulative = np.cumsum(np.exp(rise * ln_ratio - total))
+        chosen = np.searchsorted(cumulative, (np.arange(count) + self._rng.random()) / count).clip(max=count - 1)
+        self.x, self.chi2, self._old_chi2 = self.x[chosen], self.chi2[chosen], self._old_chi2[chosen]
+
+    def _level(self, unit: Array, x: Array, chi2: Array, old_chi2: Array) -> Array:
+        """ln of the posterior over the shape that the moves keep."""
+        return (np.vecdot(unit, unit) - np.vecdot(x, x) - self.beta * chi2 - (1 - self.beta) * old_chi2) / 2
+
+    def _standardised(self) -> Array:
+        columns = np.column_stack([self.x, self.chi2])
+        return (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-300)
 
 
 def _r_minus_1(x: Array) -> float:
     """Gelman and Rubin's statistic between the first and the second half of the rows, for the worst parameter."""
-    first, second = np.array_split(x, 2)
-    return float(
-        np.max((first.mean(axis=0) - second.mean(axis=0)) ** 2 / (first.var(axis=0) + second.var(axis=0)))
-    )
+    first, second = np.array_split(x[:: -(-len(x) // 20_000)], 2)
+    return float(np.max((first.mean(axis=0) - second.mean(axis=0)) ** 2 / (first.var(axis=0) + second.var(axis=0))))
 
 
-def sample(problem: Problem, count: int, rng: np.random.Generator) -> Draws:
-    """Start from the prior, switch the likelihood on in steps, then let each particle run as a Markov chain."""
-    particles = max(min(count, _PARTICLES), 8 * problem.size)
-    swarm = _Swarm(problem.chi2, problem.draw_prior(particles, rng), rng)
-    worst = 0.0
-    while swarm.beta < 1 and worst < _ANNEALING_MEMORY:
-        swarm.cool()
-        worst = swarm.mix(_ANNEALING_MEMORY)
-    x, chi2, first = np.empty((count, problem.size)), np.empty(count), swarm.x
+def sample(target: Target, count: int, rng: np.random.Generator) -> Draws:
+    """Start from the prior, switch the likelihood on in stages, then let each particle run as a Markov chain."""
+    particles = max(min(count, _MOST_PARTICLES), _FEWEST_PARTICLES, 8 * target.size)
+    swarm = Swarm(target.draw_prior(particles, rng), np.zeros(particles), lambda x: np.zeros(len(x)), target.chi2, target.blocks, rng)
+    x, chi2 = np.empty((count, target.size)), np.empty(count)
+    memory = swarm.mix(_STAGE_MEMORY) if swarm.cross() else 1.0
+    earlier = deque([swarm.x], maxlen=4)
     for start in range(0, count, particles):
-        memory = swarm.mix(_SAMPLE_MEMORY, np.concatenate([first, x[max(0, start - 4 * particles) : start]]))
-        x[start : start + particles], chi2[start : start + particles] = (
-            swarm.x[: count - start],
-            swarm.chi2[: count - start],
-        )
+        if memory < _STAGE_MEMORY:
+            memory = swarm.mix(earlier=list(earlier)[:-1])
+            earlier.append(swarm.x)
+        x[start : start + particles] = swarm.x[: count - start]
+        chi2[start : start + particles] = swarm.chi2[: count - start]
     effective = max(min(count, particles), count * (1 - memory) / (1 + memory))
-    r_minus_1 = _r_minus_1(x)
-    return Draws(
-        x, chi2, swarm.ln_evidence, effective, r_minus_1, swarm.beta == 1 and memory < _SAMPLE_MEMORY
-    )
+    return Draws(x, chi2, swarm.ln_evidence_ratio, effective, _r_minus_1(x), memory < _SAMPLE_MEMORY)

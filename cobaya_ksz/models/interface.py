@@ -27,6 +27,7 @@ class Parameter:
     sigma: float = np.inf
     low: float = -np.inf
     high: float = np.inf
+    owner: int = 0  # the galaxy sample that it belongs to, from 1; or 0 if all share it
 
 
 class Spectra(NamedTuple):

@@ -14,9 +14,9 @@ from cobaya_ksz.physics.cosmology import Cosmology
 
 COLLAPSE_DENSITY = 1.686
 # Occupations are summed on the fine grid. Profiles vary slowly with mass, so they are computed on the nodes.
-MASS_STEP_DEX = 0.05
-MASS_MSUN_H = 10 ** (10.5 + MASS_STEP_DEX * np.arange(109))
-NODES = slice(None, None, 6)
+MASS_STEP_DEX = 0.075
+MASS_MSUN_H = 10 ** (10.5 + MASS_STEP_DEX * np.arange(73))
+NODES = slice(None, None, 4)
 NODE_MASS_MSUN_H = MASS_MSUN_H[NODES]
 # A halo's spectrum grows about as M^0.6. Splining what is left of it is more exact.
 _NODE_SPLINE = CubicSpline(np.log(NODE_MASS_MSUN_H), np.diag(NODE_MASS_MSUN_H**-0.6))

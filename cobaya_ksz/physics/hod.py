@@ -15,6 +15,7 @@ HOD_LIMITS = {
     "f_ic": (0.001, 1.0),
 }
 HOD_NAMES = tuple(HOD_LIMITS)
+_TAIL_END = 6.0  # erfc is 2e-17 there. Further out it underflows single precision, which is slow
 
 
 def occupation(hod: Array, mass_Msun_h: Array, *, resolution_dex: float = 1e-6) -> tuple[Array, Array]:
@@ -23,8 +24,7 @@ def occupation(hod: Array, mass_Msun_h: Array, *, resolution_dex: float = 1e-6) 
     A cut sharper than `resolution_dex` is widened to it, so that a sum over a grid of masses is smooth in M_cut.
     """
     logM_cut, logM_1, sigma, alpha, kappa, f_ic = np.moveaxis(np.asarray(hod), -1, 0)[..., None]
-    centrals = (
-        f_ic / 2 * erfc((logM_cut - np.log10(mass_Msun_h)) / (2**0.5 * np.maximum(sigma, resolution_dex)))
-    )
-    excess = np.maximum(mass_Msun_h - kappa * 10**logM_cut, 0)
-    return centrals, (excess / 10**logM_1) ** alpha * centrals
+    widths = (logM_cut - np.log10(mass_Msun_h)) / (2**0.5 * np.maximum(sigma, resolution_dex))
+    centrals = f_ic / 2 * erfc(np.minimum(widths, _TAIL_END))
+    excess = (mass_Msun_h - kappa * 10**logM_cut) / 10**logM_1
+    return centrals, np.abs(excess) ** alpha * (excess > 0) * centrals

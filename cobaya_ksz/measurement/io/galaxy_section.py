@@ -6,16 +6,9 @@ from cobaya_ksz.measurement.io.document import Section
 from cobaya_ksz.measurement.io.redshifts import read_redshifts
 from cobaya_ksz.measurement.io.tables import read_curve, rising
 from cobaya_ksz.measurement.types import Galaxies, GalaxySpectrum, Gaussian, HODPrior
+from cobaya_ksz.physics.hod import HOD_LIMITS
 
 KEYS = ("z_range", "nz", "spectrum", "hod", "log_mean_halo_mass")
-HOD_LIMITS = {
-    "logM_cut": (11.0, 15.0),
-    "logM_1": (11.5, 16.0),
-    "sigma": (0.0, 2.0),
-    "alpha": (0.0, 3.0),
-    "kappa": (0.0, 10.0),
-    "f_ic": (0.001, 1.0),
-}
 _MASS = "Give log10 of the mass in Msun/h."
 _HINTS = {
     "logM_cut": _MASS,

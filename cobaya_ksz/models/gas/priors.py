@@ -75,7 +75,7 @@ def hod_parameters(prior: HODPrior | None, number: int | None) -> list[Parameter
     )
     suffix, mark = ("", "") if number is None else (f"_{number}", f"^{{({number})}}")
     parameters = [
-        Parameter(f"ksz_{name}{suffix}", latex + mark, mean, sigma, *HOD_LIMITS[name])
+        Parameter(f"ksz_{name}{suffix}", latex + mark, mean, sigma, *HOD_LIMITS[name], owner=number or 1)
         for name, latex, (mean, sigma) in zip(HOD_NAMES, _HOD_LATEX, given, strict=True)
     ]
     return parameters if prior is None else [*parameters[:-1], replace(parameters[-1], sigma=0.0)]

@@ -1,0 +1,1 @@
+"""The tests of the gas model behind `cobaya-ksz validate`."""
