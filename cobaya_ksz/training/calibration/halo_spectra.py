@@ -81,8 +81,15 @@ def read_halo_spectra(
 
 
 def fit_halo_shape(spectra: HaloSpectra) -> tuple[HaloShape, float]:
-    """The least-squares constants, and the rms of ln P_hm that they leave over all bins and wavenumbers."""
-    weight = np.where(CENTRAL, 1, 1 / 3)
-    best = least_squares(lambda values: (weight * spectra.ln_errors(HaloShape(*values))).ravel(), _START).x
+    """The constants, and the rms of ln P_hm that they leave over all bins and wavenumbers.
+
+    The fit minimises fourth powers, since a galaxy sample may sit wherever the error is largest.
+    """
+    weight = np.where(CENTRAL, 1, 1 / 3) / 0.02
+
+    def residuals(values: Array) -> Array:
+        return (weight * spectra.ln_errors(HaloShape(*values))).ravel() ** 2
+
+    best = least_squares(residuals, _START).x
     shape = HaloShape(*best.tolist())
     return shape, float(np.sqrt(np.mean(spectra.ln_errors(shape) ** 2)))
