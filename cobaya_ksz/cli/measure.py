@@ -10,12 +10,14 @@ from cobaya_ksz.errors import InputError
 _EXAMPLE = """\
 a settings file (docs/measure.md has every key):
 
-  catalogue: galaxies.fits          # columns ra_deg dec_deg z v_r_km_s, and optionally weight
+  catalogue:                        # one file, or a list with one entry for each cap
+    - file: LRG_NGC.fits            # columns ra dec z v_r_km_s, and optionally weight
+      randoms: LRG_NGC_*_clustering.ran.fits
   velocity_correlation: [0.65, 0.05]
-  map: cmb.fits                     # HEALPix
+  map: cmb.fits                     # CAR or HEALPix
   temperature_unit: muK
   beam_fwhm_arcmin: 1.6
-  mask: mask.fits                   # the sky that both surveys cover
+  mask: mask.fits                   # without randoms, the sky that both surveys cover
 """
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import healpy as hp
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.maps import estimators
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.maps import cmb, estimators, galaxies
 from cobaya_ksz.maps.coupling import band_estimator, coupling_matrix
-from cobaya_ksz.maps.harmonics import pixel_window
-from cobaya_ksz.maps.inputs import read_observation
+from cobaya_ksz.maps.footprint import footprint_of, randoms_error
 from cobaya_ksz.measurement import Bands, Galaxies, GalaxySpectrum, Gaussian, Measurement
 from cobaya_ksz.measurement.io.document import Section, read_document
 from cobaya_ksz.measurement.io.load import read_survey_label, read_velocity_correlation, read_velocity_factor
@@ -19,12 +18,15 @@ from cobaya_ksz.measurement.io.stack import read_beam
 from cobaya_ksz.physics.cosmology import compute_cosmology
 
 KEYS = (
-    *("catalogue", "z_range", "velocity_correlation", "velocity_factor", "velocities"),
-    *("map", "temperature_unit", "beam_fwhm_arcmin", "beam", "pixel_window", "mask", "coordinates"),
-    *("ell_range", "bands", "survey"),
+    *galaxies.KEYS,
+    *("velocity_correlation", "velocity_factor", "velocities"),
+    *cmb.KEYS,
+    *("beam_fwhm_arcmin", "beam", "pixel_window", "ell_range", "bands", "survey"),
 )
 _MARGIN = 500  # multipoles above the last band from which the mask still brings in power
 _REDSHIFT_BINS = 40
+_WRONG_SIGN_SIGMAS = 5
+_RANDOMS_ERROR = 0.02
 
 
 def measure(
@@ -42,35 +44,41 @@ def measure(
         )
     survey = read_survey_label(settings)
     calibration = _read_calibration(settings)
-    sky = read_observation(settings)
-
-    nside = hp.npix2nside(len(sky.mask))
-    if edges[-1] > 3 * nside:
+    b_map, mask = cmb.read_cmb(settings)
+    if edges[-1] > mask.grid.lmax + 1:
         raise settings.error(
-            "ell_range", f"ends at {edges[-1]}, but a map of nside {nside} reaches {3 * nside}. Lower it."
+            "ell_range",
+            f"ends at {edges[-1]}, but a map of {mask.grid} reaches {mask.grid.lmax + 1}. Lower it.",
         )
+    sample = galaxies.read_sample(settings, mask)
+    catalogue = estimators.masked_catalogue(sample.catalogue, mask)
+    # Each galaxy meets the mask twice: in the template and in the map.
+    signal_weights = catalogue.weights**2 / sample.catalogue.weights
+
     lmax = max(int(edges[-1]), estimators.GALAXY_ELL_MAX) - 1
     transfer = np.interp(np.arange(lmax + _MARGIN + 1), beam_ell, beam, right=0)
     transfer *= 1 - estimators.large_scale_filter(np.arange(len(transfer)), edges)
     if has_pixel_window:
-        transfer *= pixel_window(nside, lmax + _MARGIN)
+        transfer *= mask.grid.window(lmax + _MARGIN, catalogue.theta_rad, signal_weights)
     if transfer[edges[0] : edges[-1]].min() < 1e-3:
         raise settings.error(
             "ell_range", "reaches where the beam is under 0.001. Lower it, or check the beam."
         )
 
-    catalogue = estimators.masked_catalogue(sky.catalogue, sky.mask)
-    # Each galaxy meets the mask twice: in the template and in the map.
-    signal_weights = catalogue.weights**2 / sky.catalogue.weights
-    z = float(np.average(sky.z, weights=signal_weights))
+    z = float(np.average(sample.z, weights=signal_weights))
     rms_km_s = float(np.sqrt(np.average(catalogue.v_r_km_s**2, weights=signal_weights)))
-    footprint = estimators.footprint_of(sky.mask, lmax + _MARGIN, threads=threads)
+    if sample.randoms and (error := randoms_error(sample.randoms, mask, lmax)) > _RANDOMS_ERROR:
+        raise settings.error(
+            "catalogue",
+            f"has too few `randoms`: their noise would move the galaxies' spectrum by up to {error:.0%}. "
+            f"Give {np.ceil(error / _RANDOMS_ERROR):.0f} times as many.",
+        )
+    footprint = footprint_of(mask, catalogue, sample.randoms, lmax + _MARGIN, threads=threads)
     report(
-        f"{len(sky.z):,} galaxies at z = {z:.3f}, rms velocity {rms_km_s:.0f} km/s, f_sky "
-        f"{footprint.f_sky:.3f}"
+        f"{len(sample.z):,} galaxies with {'unequal' if np.ptp(sample.catalogue.weights) else 'equal'} weights "
+        f"and {len(sample.randoms.weights) if sample.randoms else 0:,} randoms at z = {z:.3f}, "
+        f"rms velocity {rms_km_s:.0f} km/s, f_sky {footprint.f_sky:.3f}"
     )
-    if np.ptp(sky.catalogue.weights) == 0:
-        report("All galaxies have equal weights. To use others, name their column `weight`.")
     if (narrowest := 2 / np.sqrt(footprint.f_sky)) > np.diff(edges).min():
         raise settings.error(
             "bands", f"makes bands narrower than this mask resolves ({narrowest:.0f}). Use fewer."
@@ -82,19 +90,27 @@ def measure(
         calibration = Gaussian(1.0, round(calibration.sigma / calibration.mean, 6))
         report(f"Dividing the signal by r sigma_rec / sigma_v = {divisor:.4f}")
 
-    report("Coupling matrix")
-    coupling = coupling_matrix(footprint.cl, lmax, threads=threads)
-    estimator = band_estimator(coupling, edges, transfer)
-    galaxy_edges = estimators.galaxy_band_edges(footprint.f_sky)
-    galaxy_estimator = band_estimator(coupling, galaxy_edges, np.ones_like(transfer))
-    del coupling
     report("Galaxy spectrum")
-    cl_gg = estimators.galaxy_bandpowers(catalogue, footprint, galaxy_estimator, threads=threads)
+    galaxy_edges = estimators.galaxy_band_edges(footprint.f_sky)
+    estimator = band_estimator(
+        coupling_matrix(footprint.cl, lmax, threads=threads), galaxy_edges, np.ones_like(transfer)
+    )
+    cl_gg = estimators.galaxy_bandpowers(catalogue, footprint, estimator, threads=threads)
+    if cl_gg[1:].min() <= 0:
+        raise settings.error(
+            "catalogue",
+            f"is too noisy: its spectrum is negative from ell = {galaxy_edges[1 + cl_gg[1:].argmin()]}. "
+            "Give more galaxies or randoms, and look for a few very large weights.",
+        )
     report("kSZ spectrum")
-    b_alm = estimators.masked_map_alm(sky.b_map, sky.mask, edges, threads=threads)
+    estimator = band_estimator(
+        coupling_matrix(footprint.cross_cl, int(edges[-1]) - 1, threads=threads), edges, transfer
+    )
+    b_alm = estimators.masked_map_alm(b_map, mask, edges, threads=threads)
     bandpowers, covariance = estimators.ksz_bandpowers(
         catalogue, b_alm, estimator, footprint.f_sky, threads=threads
     )
+    _check_sign(settings_path, bandpowers, covariance)
 
     # The first band only takes up the power that the mask would spread from the largest scales.
     spectrum = GalaxySpectrum((galaxy_edges[1:-1] + galaxy_edges[2:] - 1) / 2, cl_gg[1:], output)
@@ -104,7 +120,7 @@ def measure(
         data=bandpowers / divisor,
         covariance=covariance / divisor**2,
         velocity_factor=calibration,
-        galaxies=Galaxies(*redshift_distribution(sky.z, signal_weights), spectrum),
+        galaxies=Galaxies(*redshift_distribution(sample.z, signal_weights), spectrum),
         exact_velocities=exact,
         survey=survey,
     )
@@ -120,3 +136,12 @@ def _read_calibration(settings: Section) -> Gaussian:
     if settings.one_of("velocity_correlation", "velocity_factor") == "velocity_factor":
         return read_velocity_factor(settings, "bandpowers")
     return read_velocity_correlation(settings)
+
+
+def _check_sign(settings_path: Path, bandpowers: Array, covariance: Array) -> None:
+    weights = np.linalg.solve(covariance, np.ones(len(bandpowers)))
+    if (sigmas := -weights @ bandpowers / np.sqrt(weights.sum())) > _WRONG_SIGN_SIGMAS:
+        raise InputError(
+            f"{settings_path}: the signal is negative, by {sigmas:.0f} sigma. Velocities must be positive away "
+            "from us, and `temperature_unit: b` means -dT / T_CMB. Correct the sign of one of them."
+        )

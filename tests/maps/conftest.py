@@ -9,7 +9,10 @@ from dataclasses import dataclass
 import healpy as hp
 import numpy as np
 import pytest
+import yaml
+from pixell import enmap
 
+from cobaya_ksz.maps import estimators, measure
 from cobaya_ksz.maps.template import Catalogue
 
 C_KM_S, SIGMA_V_KM_S, PARTICLES = 299792.458, 300.0, 8
@@ -58,8 +61,11 @@ class Sky:
         field = gaussian_map(np.exp(-((np.arange(4 * scale_ell) / scale_ell) ** 2)), self.nside // 4, rng)
         return hp.get_interp_val(field, theta, phi) * SIGMA_V_KM_S / field.std()
 
-    def draw(self, rng):
-        """The full-sky catalogue, and the map of b with the CMB and noise that varies fivefold."""
+    def draw(self, rng, geometry=None):
+        """The full-sky catalogue, and the map of b with the CMB and noise that varies fivefold.
+
+        The map is in HEALPix, or on a pixell `geometry` that spans all longitudes.
+        """
         centres = rng.standard_normal((self.halos, 3))
         centres /= np.linalg.norm(centres, axis=1, keepdims=True)
         if self.velocity_ell:
@@ -67,16 +73,67 @@ class Sky:
         else:
             velocity = SIGMA_V_KM_S * rng.standard_normal(self.halos)
         b_map = gaussian_map(self.cl_cmb * self.beam(np.arange(len(self.cl_cmb))) ** 2, self.nside, rng)
-        weight = self.optical_depth_sr * velocity / C_KM_S / PARTICLES / hp.nside2pixarea(self.nside)
+        area = np.broadcast_to(hp.nside2pixarea(self.nside), b_map.shape)
+        if geometry:
+            b_map = hp.get_interp_val(b_map, *np.degrees(enmap.posmap(*geometry)[::-1]), lonlat=True).ravel()
+            area = np.ravel(enmap.pixsizemap(*geometry))
+        weight = self.optical_depth_sr * velocity / C_KM_S / PARTICLES
         for _ in range(PARTICLES):
             gas = centres + np.hypot(self.gas_rad, self.beam_rad) * rng.standard_normal(centres.shape)
-            np.add.at(b_map, hp.vec2pix(self.nside, *gas.T), weight)
+            pixels, inside = self.pixels(gas, geometry)
+            np.add.at(b_map, pixels, weight[inside] / area[pixels])
         depth = np.linspace(0.5, 2.7, len(b_map), dtype=np.float32)
         b_map += self.noise_per_pixel * depth * rng.standard_normal(len(b_map), dtype=np.float32)
         theta, phi = hp.vec2ang(np.repeat(centres, 2, axis=0))
-        return Catalogue(theta, phi, np.repeat(velocity, 2), np.ones(2 * self.halos)), b_map.astype(
-            np.float32
-        )
+        catalogue = Catalogue(theta, phi, np.repeat(velocity, 2), np.ones(2 * self.halos))
+        b_map = b_map.astype(np.float32)
+        return catalogue, enmap.ndmap(b_map.reshape(geometry[0]), geometry[1]) if geometry else b_map
+
+    def pixels(self, vectors, geometry):
+        """The pixels of those vectors that lie on the map, and which those are."""
+        if not geometry:
+            return hp.vec2pix(self.nside, *vectors.T), slice(None)
+        theta, phi = hp.vec2ang(vectors)
+        row, column = np.rint(enmap.sky2pix(*geometry, [np.pi / 2 - theta, phi])).astype(int)
+        inside = (row >= 0) & (row < geometry[0][0])
+        return np.ravel_multi_index((row[inside], column[inside]), geometry[0], mode="wrap"), inside
+
+    def settings(self, **changes):
+        """For files named g.npz, cmb.fits and mask.fits."""
+        files = {"catalogue": "g.npz", "map": "cmb.fits", "mask": "mask.fits"}
+        fwhm_arcmin = 2.35482 * np.degrees(self.beam_rad) * 60
+        fixed = {"temperature_unit": "b", "velocity_factor": 1, "ell_range": [60, 180], "bands": 8}
+        return files | fixed | {"beam_fwhm_arcmin": float(fwhm_arcmin)} | changes
+
+    @staticmethod
+    def columns(catalogue, rng):
+        return {
+            "ra_deg": np.degrees(catalogue.phi_rad),
+            "dec_deg": 90 - np.degrees(catalogue.theta_rad),
+            "z": np.repeat(rng.uniform(0.5, 0.7, len(catalogue.weights) // 2), 2),
+            "v_r_km_s": catalogue.v_r_km_s,
+        }
+
+    def expected(self, measurement):
+        return measurement.binning.windows @ self.cl_bb(measurement.binning.ell)
+
+
+@pytest.fixture
+def small(monkeypatch):
+    """Stop the galaxies' spectrum at a low multipole."""
+    monkeypatch.setattr(estimators, "GALAXY_ELL_MAX", 700)
+    monkeypatch.setattr(measure, "_MARGIN", 60)
+
+
+@pytest.fixture
+def measured(tmp_path):
+    """Measure with these settings, whose paths are relative to `tmp_path`."""
+
+    def run(settings):
+        (tmp_path / "settings.yaml").write_text(yaml.safe_dump(settings))
+        return measure.measure(tmp_path / "settings.yaml", tmp_path / "m.yaml", report=lambda line: None)
+
+    return run
 
 
 @pytest.fixture(scope="session")

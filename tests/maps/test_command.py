@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 import yaml
 from astropy.table import Table
+from pixell import enmap
 
 from cobaya_ksz.cli import main
-from cobaya_ksz.forecast.noise import cmb_spectrum
-from cobaya_ksz.maps import estimators, measure
 from cobaya_ksz.measurement import Gaussian, load_measurement
 from cobaya_ksz.physics.cosmology import compute_cosmology
 
@@ -18,28 +17,14 @@ ARCMIN = np.pi / 10800
 
 
 def save(folder, sky, seed, holes=300):
-    """Write one realisation's files. Returns the settings, the catalogue's columns, the map and the mask."""
+    """Write one realisation's files. Returns the catalogue's columns, the map and the mask."""
     rng = np.random.default_rng(seed)
     (catalogue, b_map), mask = sky.draw(rng), sky.mask(rng, holes)
-    columns = {
-        "ra_deg": np.degrees(catalogue.phi_rad),
-        "dec_deg": 90 - np.degrees(catalogue.theta_rad),
-        "z": rng.uniform(0.5, 0.7, len(catalogue.weights)),
-        "v_r_km_s": catalogue.v_r_km_s,
-    }
-    np.savez(folder / "galaxies.npz", **columns)
-    hp.write_map(folder / "cmb.fits", -2.7255e6 * b_map, dtype=np.float32)
+    columns = sky.columns(catalogue, rng)
+    np.savez(folder / "g.npz", **columns)
+    hp.write_map(folder / "cmb.fits", b_map, dtype=np.float32)
     hp.write_map(folder / "mask.fits", mask, dtype=np.float32)
-    settings = {
-        key: str(folder / name)
-        for key, name in [("catalogue", "galaxies.npz"), ("map", "cmb.fits"), ("mask", "mask.fits")]
-    }
-    settings |= {
-        "temperature_unit": "muK",
-        "velocity_factor": 1,
-        "beam_fwhm_arcmin": 2.35482 * sky.beam_rad / ARCMIN,
-    }
-    return settings, columns, b_map, mask
+    return columns, b_map, mask
 
 
 def run(folder, settings, *options):
@@ -54,37 +39,28 @@ def chi2(measurement, expected):
     return residual @ np.linalg.solve(measurement.covariance, residual)
 
 
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory, sky):
-    settings, *rest = save(tmp_path_factory.mktemp("sky"), sky, 3)
-    return settings | {"ell_range": [60, 180], "bands": 8}, *rest
-
-
 @pytest.fixture
-def small(monkeypatch):
-    monkeypatch.setattr(estimators, "GALAXY_ELL_MAX", 700)
-    monkeypatch.setattr(measure, "_MARGIN", 20)
+def saved(tmp_path, sky, small):
+    return save(tmp_path, sky, 3)
 
 
-def test_files_in_and_a_measurement_out(tmp_path, saved, sky, small, capsys):
-    assert run(tmp_path, saved[0]) == 0
+def test_files_in_and_a_measurement_out(tmp_path, saved, sky, capsys):
+    assert run(tmp_path, sky.settings()) == 0
     measurement = load_measurement(tmp_path / "out/m.yaml")
-    truth = measurement.binning.windows @ sky.cl_bb(measurement.binning.ell)
-    assert chi2(measurement, truth) < 22 < 100 < chi2(measurement, 0)
+    assert chi2(measurement, sky.expected(measurement)) < 22 < 100 < chi2(measurement, 0)
     np.testing.assert_array_equal(measurement.binning.edges[[0, -1]], [[60, 74], [165, 179]])
     galaxies = measurement.galaxies
     np.testing.assert_allclose(galaxies.z[[0, -1]], [0.5, 0.7], atol=1e-3)
     np.testing.assert_allclose(galaxies.clustering.cl[-4:], sky.cl_gg, rtol=0.06)
     assert (tmp_path / "out/m_spectra.png").stat().st_size > 5000
-    assert run(tmp_path, saved[0]) == 2
+    assert run(tmp_path, sky.settings()) == 2
     assert "--force" in capsys.readouterr().err
 
 
-def test_other_conventions_give_the_same_spectrum(tmp_path, saved, small):
+def test_other_conventions_give_the_same_spectrum(tmp_path, saved, sky, measured):
     """A nested galactic map in K with its monopole, a FITS catalogue, and velocities of another scale."""
-    settings, columns, b_map, mask = saved
-    assert run(tmp_path, settings) == 0
-    plain = load_measurement(tmp_path / "out/m.yaml")
+    columns, b_map, mask = saved
+    plain = measured(sky.settings())
 
     ra, dec = hp.Rotator(coord=["G", "C"])(columns["ra_deg"], columns["dec_deg"], lonlat=True)
     velocity = 0.5 * columns["v_r_km_s"] + 100
@@ -95,17 +71,17 @@ def test_other_conventions_give_the_same_spectrum(tmp_path, saved, small):
         tmp_path / "K.fits", hp.reorder(2.7255 * (1 - b_map.astype(float)), r2n=True), nest=True, coord="G"
     )
     hp.write_map(tmp_path / "fine.fits", 7 * hp.ud_grade(mask, 128), dtype=np.float32)
-    changed = settings | {
-        "catalogue": {"file": "g.fits", "columns": {"ra_deg": "ra", "dec_deg": "dec", "v_r_km_s": "vr"}},
-        "map": "K.fits",
-        "mask": "fine.fits",
-        "temperature_unit": "K",
-        "coordinates": "galactic",
-        "velocity_factor": None,
-        "velocity_correlation": [0.8, 0.08],
-    }
-    assert run(tmp_path, changed, "--force") == 0
-    other = load_measurement(tmp_path / "out/m.yaml")
+    other = measured(
+        sky.settings(
+            catalogue={"file": "g.fits", "columns": {"ra_deg": "ra", "dec_deg": "dec", "v_r_km_s": "vr"}},
+            map="K.fits",
+            mask="fine.fits",
+            temperature_unit="K",
+            coordinates="galactic",
+            velocity_factor=None,
+            velocity_correlation=[0.8, 0.08],
+        )
+    )
     inside = mask[hp.ang2pix(64, columns["ra_deg"], columns["dec_deg"], lonlat=True)]
     rms_km_s = np.sqrt(np.cov(columns["v_r_km_s"], aweights=inside**2))
     scale = compute_cosmology().sigma_v_km_s(0.6) / (0.8 * rms_km_s)
@@ -117,8 +93,9 @@ def test_other_conventions_give_the_same_spectrum(tmp_path, saved, small):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"temperature_unit": "K"}, "Is the map in K, muK or b"),
+        ({"temperature_unit": "muK"}, "Is it in K, mK, muK or b"),
         ({"temperature_unit": None}, "`temperature_unit` is missing"),
+        ({"temperature_unit": "K"}, "the signal is negative"),
         ({"velocity_factor": None}, "`velocity_correlation` or `velocity_factor` is required"),
         ({"ell_range": [100, 300]}, "nside 64 reaches 192"),
         ({"bands": 60}, "narrower than this mask resolves"),
@@ -126,14 +103,18 @@ def test_other_conventions_give_the_same_spectrum(tmp_path, saved, small):
         ({"catalogue": "patchy.npz"}, "of the mask holds no galaxies"),
         ({"catalogue": "slow.npz"}, "Give it in km/s"),
         ({"catalogue": "galactic.fits"}, "no column `ra_deg`"),
-        ({"mask": "galactic.fits"}, "COORDSYS = G"),
+        ({"catalogue": []}, "is an empty list"),
+        ({"catalogue": "none*.npz"}, "no such file"),
+        ({"randoms": "g.npz"}, "belongs to one file"),
+        ({"mask": "galactic.fits"}, "cmb.fits does not say"),
         ({"mask": "cut.fits"}, "truncated"),
         ({"mask": "empty.fits"}, "leaves 0 of the sky"),
-        ({"map": "slow.npz"}, "no FITS table"),
+        ({"map": "slow.npz"}, "no FITS file"),
+        ({"map": "."}, "is not a file"),
     ],
 )
-def test_bad_input(tmp_path, saved, small, capsys, changes, message):
-    settings, columns, _, mask = saved
+def test_bad_input(tmp_path, saved, sky, capsys, changes, message):
+    columns, _, mask = saved
     np.savez(
         tmp_path / "patchy.npz", **{name: values[columns["ra_deg"] < 270] for name, values in columns.items()}
     )
@@ -141,30 +122,44 @@ def test_bad_input(tmp_path, saved, small, capsys, changes, message):
     hp.write_map(tmp_path / "galactic.fits", mask, coord="G")
     hp.write_map(tmp_path / "empty.fits", 0 * mask)
     (tmp_path / "cut.fits").write_bytes((tmp_path / "galactic.fits").read_bytes()[:50000])
-    assert run(tmp_path, settings | changes) == 2
+    assert run(tmp_path, sky.settings(**changes)) == 2
     assert message in capsys.readouterr().err
-    assert not list((tmp_path / "out").iterdir())
+    assert not list(tmp_path.glob("out/*"))
 
 
 @pytest.mark.skipif(
     not os.environ.get("COBAYA_KSZ_FULL_SIZE"), reason="takes minutes; set COBAYA_KSZ_FULL_SIZE=1"
 )
 def test_at_full_size(tmp_path, sky_class):
-    noise_per_pixel = 10 / 2.7255e6 / hp.nside2resol(2048, arcmin=True)
-    gas_rad, beam_rad = 0.6 * ARCMIN, 1.5 * ARCMIN / 2.35482
-    sky = sky_class(
-        2048, 2_000_000, 2e-10, gas_rad, beam_rad, cmb_spectrum(6000), noise_per_pixel, velocity_ell=60
-    )
-    settings, columns, _, mask = save(tmp_path, sky, 4, holes=10000)
+    """ACT's pixels on a strip of 10 degrees. The galaxies avoid 2 arcmin holes that only the randoms show."""
+    rng, ell = np.random.default_rng(4), np.arange(6001.0)
+    cl_cmb = 2e-14 / (1 + (ell / 200) ** 2) * np.exp(-((ell / 1100) ** 1.3))
+    noise_per_pixel = 10 / 2.7255e6 / 0.5
+    beam_rad = 1.5 * ARCMIN / 2.35482
+    sky = sky_class(2048, 6_000_000, 2e-10, 0.6 * ARCMIN, beam_rad, cl_cmb, noise_per_pixel, velocity_ell=60)
+    catalogue, b_map = sky.draw(rng, enmap.band_geometry(np.radians([-25, -15]), res=0.5 * ARCMIN))
+    enmap.write_map(str(tmp_path / "cmb.fits"), b_map)
+    enmap.write_map(str(tmp_path / "mask.fits"), enmap.ones(*b_map.geometry, np.uint8))
+    del b_map
+    good = rng.random(hp.nside2npix(1024)) > 0.1
+
+    def observed(columns):
+        kept = good[hp.ang2pix(1024, columns["ra_deg"], columns["dec_deg"], lonlat=True)]
+        return {name: values[kept & (abs(columns["dec_deg"] + 20) < 5)] for name, values in columns.items()}
+
+    columns = observed(sky.columns(catalogue, rng))
+    np.savez(tmp_path / "g.npz", **columns)
+    dec = np.degrees(np.arcsin(rng.uniform(-0.43, -0.25, 6_000_000)))
+    np.savez(tmp_path / "r.npz", **observed({"ra_deg": rng.uniform(0, 360, len(dec)), "dec_deg": dec}))
+    settings = sky.settings(catalogue={"file": "g.npz", "randoms": "r.npz"}, ell_range=None, bands=None)
     assert run(tmp_path, settings) == 0
+
     measurement = load_measurement(tmp_path / "out/m.yaml")
-    inside = mask[hp.ang2pix(2048, columns["ra_deg"], columns["dec_deg"], lonlat=True)]
-    variance_drawn = np.average((columns["v_r_km_s"] / 300) ** 2, weights=inside**2)
-    truth = variance_drawn * measurement.binning.windows @ sky.cl_bb(measurement.binning.ell)
+    truth = np.var(columns["v_r_km_s"] / 300) * sky.expected(measurement)
     weights = np.linalg.solve(measurement.covariance, truth)
     amplitude, error = weights @ measurement.data / (weights @ truth), (weights @ truth) ** -0.5
-    ratio = measurement.galaxies.clustering.cl[-40:].mean() / sky.cl_gg
-    print(f"chi2 {chi2(measurement, truth):.1f}, amplitude {amplitude:.3f} +- {error:.3f}, C_gg {ratio:.4f}")
+    ratio = measurement.galaxies.clustering.cl[-50:].reshape(5, 10).mean(axis=1) / sky.cl_gg
+    print(f"chi2 {chi2(measurement, truth):.1f}, amplitude {amplitude:.3f} +- {error:.3f}, C_gg {ratio}")
     assert chi2(measurement, truth) < 45
     assert amplitude == pytest.approx(1, abs=3 * error)
-    assert ratio == pytest.approx(1, abs=0.005)
+    np.testing.assert_allclose(ratio, 1, atol=0.02)

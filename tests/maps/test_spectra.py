@@ -11,6 +11,8 @@ from scipy.special import eval_legendre
 
 from cobaya_ksz.maps import estimators as spectra
 from cobaya_ksz.maps.coupling import band_estimator, coupling_matrix
+from cobaya_ksz.maps.footprint import footprint_of
+from cobaya_ksz.maps.grids import HealpixGrid, SkyMap
 from cobaya_ksz.maps.harmonics import cross_spectrum, map_alm, pixel_window
 
 EDGES = np.arange(60, 181, 15)
@@ -34,6 +36,10 @@ np.savez(sys.argv[2], bandpowers=bandpowers / total, windows=windows / total[:, 
 """
 
 
+def spectrum(mask, lmax):
+    return hp.anafast(mask, lmax=lmax, iter=0)
+
+
 def test_coupling_matrix_against_sums_over_pairs_of_pixels():
     nside, lmax, rng = 8, 6, np.random.default_rng(0)
     directions = np.array(hp.pix2vec(nside, np.arange(12 * nside**2)))
@@ -51,7 +57,7 @@ def test_coupling_matrix_against_sums_over_pairs_of_pixels():
         ]
         for ell in range(lmax + 1)
     ]
-    found = coupling_matrix(spectra.footprint_of(mask, lmax + 3).cl, lmax)
+    found = coupling_matrix(spectrum(mask, lmax + 3), lmax)
     np.testing.assert_allclose(found, expected, atol=5e-3)
     assert np.diag(expected, 1).min() > 0.04
 
@@ -68,7 +74,7 @@ def test_against_namaster(sky, tmp_path):
     subprocess.run([python, "-c", NAMASTER, tmp_path / "in.npz", tmp_path / "out.npz"], check=True)
     theirs = np.load(tmp_path / "out.npz")
 
-    estimator = band_estimator(coupling_matrix(spectra.footprint_of(mask, lmax).cl, lmax), EDGES, beam)
+    estimator = band_estimator(coupling_matrix(spectrum(mask, lmax), lmax), EDGES, beam)
     ours = estimator.bandpowers(cross_spectrum(map_alm(first * mask, lmax), map_alm(second * mask, lmax)))
     print(f"bandpowers differ from NaMaster's by {np.abs(ours / theirs['bandpowers'] - 1).max():.1e}")
     np.testing.assert_allclose(ours, theirs["bandpowers"], rtol=1e-8)
@@ -79,17 +85,19 @@ def test_against_namaster(sky, tmp_path):
 def realisations(sky):
     """The truth; bandpowers and covariances with true, shuffled and unrelated velocities; galaxy spectra."""
     rng = np.random.default_rng(2)
-    mask, ell = sky.mask(rng), np.arange(260)
-    footprint = spectra.footprint_of(mask, ell[-1])
-    coupling = coupling_matrix(footprint.cl, EDGES[-1] - 1)
+    grid, ell = HealpixGrid(sky.nside), np.arange(260)
+    mask = SkyMap(sky.mask(rng), grid)
     transfer = sky.beam(ell) * pixel_window(sky.nside, ell[-1]) * (1 - spectra.large_scale_filter(ell, EDGES))
-    estimator = band_estimator(coupling, EDGES, transfer)
-    galaxy_estimator = band_estimator(coupling, np.r_[1, 30, EDGES], np.ones(len(ell)))
     true, shuffled, coherent, cl_gg = [], [], [], []
     for _ in range(100):
         catalogue, b_map = sky.draw(rng)
         catalogue = spectra.masked_catalogue(catalogue, mask)
-        b_alm = spectra.masked_map_alm(b_map, mask, EDGES)
+        footprint = footprint_of(mask, catalogue, None, ell[-1])
+        estimator = band_estimator(coupling_matrix(footprint.cross_cl, EDGES[-1] - 1), EDGES, transfer)
+        galaxy_estimator = band_estimator(
+            coupling_matrix(footprint.cl, EDGES[-1] - 1), np.r_[1, 30, EDGES], np.ones(len(ell))
+        )
+        b_alm = spectra.masked_map_alm(SkyMap(b_map, grid), mask, EDGES)
         true.append(spectra.ksz_bandpowers(catalogue, b_alm, estimator, footprint.f_sky))
         null = replace(catalogue, v_r_km_s=rng.permutation(catalogue.v_r_km_s))
         shuffled.append(spectra.ksz_bandpowers(null, b_alm, estimator, footprint.f_sky))

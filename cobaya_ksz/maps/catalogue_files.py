@@ -1,0 +1,103 @@
+"""One table of galaxies or of randoms: FITS, text or .npz."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy import units
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.maps import fits_files
+from cobaya_ksz.measurement.io.document import Section, plain
+from cobaya_ksz.measurement.io.tables import Layouts, Table, read_table, requested_columns
+
+MAX_ROWS = 50_000_000
+_POSITIONS = (("ra_deg", "dec_deg"), ("ra", "dec"))
+_UNITS = dict.fromkeys([*_POSITIONS[0], *_POSITIONS[1]], "deg") | {"v_r_km_s": "km/s"}
+_DESI_COLUMNS = ("ntile", "fractlobstiles")
+
+
+def read_galaxy_table(found: Section) -> Table:
+    """The columns `ra_deg dec_deg z v_r_km_s`, and `weight` if the file has it."""
+    table = _read(found, [(*position, "z", "v_r_km_s") for position in _POSITIONS], ["weight"])
+    z, velocity = table.columns["z"], table.columns["v_r_km_s"]
+    table.check("z", (z > 0) & (z < 20), "Remove galaxies without a redshift.")
+    table.check("v_r_km_s", np.abs(velocity) < 2e4, "Give peculiar velocities in km/s, not c z.")
+    return table
+
+
+def read_random_table(found: Section) -> Table:
+    """The columns `ra_deg dec_deg`, and `z` and `weight` if the file has them."""
+    return _read(found, _POSITIONS, ["z", "weight"])
+
+
+def _read(found: Section, layouts: Layouts, optional: list[str]) -> Table:
+    path = found.path("file")
+    if path.name.lower().endswith(fits_files.SUFFIXES):
+        columns = _read_fits(found, layouts, optional)
+    else:
+        key = found.prefix.removesuffix(".")
+        given = {name: value for name, value in found.values.items() if name != "randoms"}
+        parent = Section(found.file, {key: given})
+        columns = dict(read_table(parent, key, layouts, optional, max_rows=MAX_ROWS).columns)
+    for full, short in zip(*_POSITIONS, strict=True):
+        columns.setdefault(full, columns.pop(short, np.empty(0)))
+    table = Table(path, columns)
+    for name, values in columns.items():
+        table.check(name, np.isfinite(values), "Remove rows without a finite value.")
+    table.check("ra_deg", np.abs(columns["ra_deg"]) <= 720, "Give a right ascension in degrees.")
+    table.check("dec_deg", np.abs(columns["dec_deg"]) <= 90, "A declination lies between -90 and 90.")
+    if "weight" in columns:
+        table.check("weight", columns["weight"] >= 0, "A weight cannot be negative.")
+    return table
+
+
+def _read_fits(found: Section, layouts: Layouts, optional: list[str]) -> dict[str, Array]:
+    path = found.path("file")
+    names, layouts = requested_columns(found, layouts, optional)
+    with fits_files.first_data(path) as hdu:
+        if hdu.is_image:
+            raise InputError(f"{path} is an image. Give a table with one row for each object.")
+        if hdu.header["NAXIS2"] > MAX_ROWS:
+            raise InputError(f"{path} has more rows than the limit of {MAX_ROWS:,}. Split it into files.")
+        theirs = {plain(name): name for name in hdu.columns.names}
+        present = {name: theirs[plain(names[name])] for name in names if plain(names[name]) in theirs}
+        if missing := min(([name for name in layout if name not in present] for layout in layouts), key=len):
+            raise InputError(
+                f"{path} has no column `{names[missing[0]]}`, only `{' '.join(theirs.values())}`. "
+                "Add it, or match the file's names to ours with `columns` beside `file`."
+            )
+        if "v_r_km_s" in present:
+            _check_selection_is_used(found, theirs, weighted="weight" in present)
+        return {name: _column(path, hdu, key, _UNITS.get(name)) for name, key in present.items()}
+
+
+def _check_selection_is_used(found: Section, theirs: dict[str, str], *, weighted: bool) -> None:
+    """Refuse galaxies whose own columns show that they need weights or randoms, and that get none."""
+    # FKP weights only trade variance.
+    unused = [name for key, name in theirs.items() if key.startswith("weight") and "fkp" not in key]
+    if unused and not weighted:
+        raise InputError(
+            f"{found.path('file')} has `{' '.join(unused)}`, but no column `weight`. Add one with each "
+            "galaxy's total weight, or name the right one with `columns: {weight: ...}` beside `file`."
+        )
+    if desi := [theirs[key] for key in _DESI_COLUMNS if key in theirs]:
+        found.require(
+            "randoms",
+            f"{found.path('file')} has DESI's column `{desi[0]}`, and DESI's weights do not make its "
+            "galaxies uniform. Name their random catalogues with `randoms` beside `file`.",
+        )
+
+
+def _column(path: Path, hdu: Any, key: str, unit: str | None) -> Array:
+    """A column's numbers, converted to `unit` if the header states one that astropy knows."""
+    values = np.array(hdu.data[key], dtype=float)
+    if values.ndim != 1:
+        raise InputError(f"{path}: the column `{key}` holds vectors. Give one number for each row.")
+    stated = units.Unit(hdu.columns[key].unit or "", parse_strict="silent")
+    if unit is None or isinstance(stated, units.UnrecognizedUnit) or stated == units.dimensionless_unscaled:
+        return values
+    if not stated.is_equivalent(unit):
+        raise InputError(f"{path}: the column `{key}` is in {stated}. Convert it to {unit}.")
+    return values * stated.to(unit)

@@ -1,0 +1,143 @@
+"""The galaxies inside the mask and their randoms, from the settings of `measure`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.maps import coverage
+from cobaya_ksz.maps.catalogue_files import read_galaxy_table, read_random_table
+from cobaya_ksz.maps.footprint import Points
+from cobaya_ksz.maps.grids import SkyMap, rotated
+from cobaya_ksz.maps.sources import sources
+from cobaya_ksz.maps.template import Catalogue
+from cobaya_ksz.measurement.io.document import Section, plain
+from cobaya_ksz.measurement.io.tables import Table
+
+KEYS = ("catalogue", "z_range", "randoms")
+MIN_GALAXIES = 1000
+MAX_POINTS = 200_000_000  # galaxies and randoms together, inside the mask
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Galaxies in the mask's frame. Their weights, and those of any randoms, leave out the mask's."""
+
+    catalogue: Catalogue
+    z: Array
+    randoms: Points | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """The rows of one file that lie inside the mask and `z_range`. Randoms have no `z` or velocities."""
+
+    path: Path
+    points: Points
+    z: Array
+    v_r_km_s: Array
+
+
+def read_sample(settings: Section, mask: SkyMap) -> Sample:
+    """Every file of `catalogue`. Each file's randoms are scaled to the weight of its galaxies."""
+    settings.forbid(["randoms"], "belongs to one file: write `catalogue: {file: ..., randoms: ...}`.")
+    files = sources(settings, "catalogue", ["columns", "randoms"])
+    if len({"randoms" in file for file in files}) > 1:
+        raise settings.error("catalogue", "has `randoms` for some files only. Give each file its own.")
+    z_range = settings.interval("z_range") if "z_range" in settings else (0, np.inf)
+    room = MAX_POINTS
+
+    def inside(table: Table) -> _Rows:
+        nonlocal room
+        rows = _rows_inside(table, mask, z_range)
+        if (room := room - len(rows.points.weights)) < 0:
+            raise settings.error(
+                "catalogue", f"has over {MAX_POINTS:,} galaxies and randoms. Use fewer files of randoms."
+            )
+        return rows
+
+    parts = [inside(read_galaxy_table(file)) for file in files]
+    _refuse_repeats(parts)
+    galaxies, z = Points.joined([part.points for part in parts]), np.concatenate([part.z for part in parts])
+    label = ", ".join(str(part.path) for part in parts)
+    _check_galaxies(label, z, parts)
+    randoms = None
+    if "randoms" in files[0]:
+        caps = [[inside(read_random_table(found)) for found in _random_sources(file)] for file in files]
+        randoms = Points.joined([_scaled(part, cap, mask) for part, cap in zip(parts, caps, strict=True)])
+        _refuse_repeats([rows for cap in caps for rows in cap])
+    else:
+        coverage.check_against_mask(label, galaxies, z, mask)
+    velocities = np.concatenate([part.v_r_km_s for part in parts])
+    return Sample(Catalogue(galaxies.theta_rad, galaxies.phi_rad, velocities, galaxies.weights), z, randoms)
+
+
+def _random_sources(file: Section) -> list[Section]:
+    """Randoms without `columns` of their own have the galaxies' names."""
+    given = file.values.get("columns")
+    names = given.items() if isinstance(given, dict) else []
+    shared = {ours: theirs for ours, theirs in names if plain(ours) != plain("v_r_km_s")}
+    found = sources(file, "randoms", ["columns"])
+    return [replace(one, values={"columns": shared, **one.values}) for one in found]
+
+
+def _rows_inside(table: Table, mask: SkyMap, z_range: tuple[float, float]) -> _Rows:
+    columns = table.columns
+    theta, phi = np.radians(90 - columns["dec_deg"]), np.radians(columns["ra_deg"])
+    theta, phi = rotated(theta, phi, "equatorial", mask.frame)
+    weights = columns.get("weight", np.ones(len(theta)))
+    kept = (mask.at(theta, phi) > 0) & (weights > 0)
+    if "z" in columns:
+        kept &= (columns["z"] >= z_range[0]) & (columns["z"] < z_range[1])
+    points = Points(theta[kept], phi[kept], weights[kept])
+    if "v_r_km_s" not in columns:
+        return _Rows(table.path, points, np.empty(0), np.empty(0))
+    return _Rows(table.path, points, columns["z"][kept], columns["v_r_km_s"][kept])
+
+
+def _scaled(galaxies: _Rows, files: Sequence[_Rows], mask: SkyMap) -> Points:
+    """One file's randoms, with the same total weight under the mask as its galaxies."""
+    randoms, count = Points.joined([rows.points for rows in files]), len(galaxies.z)
+    if count == 0:
+        raise InputError(f"{galaxies.path} has no galaxies inside the mask and `z_range`. Leave it out.")
+    if len(randoms.weights) < count:
+        raise InputError(
+            f"{galaxies.path}: {count:,} galaxies lie inside the mask and `z_range`, but only "
+            f"{len(randoms.weights):,} of their `randoms`. Give more randoms than galaxies, for the same sky."
+        )
+    coverage.check_against_randoms(str(galaxies.path), galaxies.points, galaxies.z, randoms)
+    scale = galaxies.points.masked(mask).weights.sum() / randoms.masked(mask).weights.sum()
+    return replace(randoms, weights=scale * randoms.weights)
+
+
+def _refuse_repeats(files: Sequence[_Rows]) -> None:
+    """Points that two files share would count as clustering."""
+    seen: list[Array] = []
+    for rows in files:
+        theta, phi = rows.points.theta_rad, rows.points.phi_rad
+        # Thinning by position keeps both copies of a point, or neither.
+        places = (theta + 1j * phi + (rows.z if len(rows.z) else 0))[(1e4 * phi) % 1 < 0.05]
+        for earlier, other in zip(files, seen, strict=False):
+            if len(np.intersect1d(places, other)) > 0.01 * min(len(places), len(other)):
+                raise InputError(f"{rows.path} repeats rows of {earlier.path}. Give each object once.")
+        seen.append(places)
+
+
+def _check_galaxies(label: str, z: Array, parts: Sequence[_Rows]) -> None:
+    if len(z) < MIN_GALAXIES:
+        raise InputError(
+            f"{label}: {len(z)} galaxies lie inside the mask and `z_range`, under the {MIN_GALAXIES} needed. "
+            "Check that positions are in degrees, and `coordinates`."
+        )
+    for part in parts:
+        if len(part.z) > 1 and not 10 < (rms_km_s := part.v_r_km_s.std()) < 3000:
+            raise InputError(
+                f"{part.path}: `v_r_km_s` has an rms of {rms_km_s:.2g}, and 300 is usual. Give it in km/s."
+            )
+    if np.ptp(z) == 0:
+        raise InputError(
+            f"{label}: all galaxies have z = {z[0]:g}. Give each its own: the depth sets the spectrum."
+        )
