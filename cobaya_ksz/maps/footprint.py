@@ -55,6 +55,7 @@ def footprint_of(
     inside = mask.at(galaxies.theta_rad, galaxies.phi_rad).astype(float)
     if randoms is None:
         alm, noise = _pixelated_alm(mask, galaxies, lmax, threads), 0.0
+        cl = cross_spectrum(alm, alm)
         density = float(inside @ inside) / grid.integral_sr(mask.values**2)
     else:
         at_randoms = mask.at(randoms.theta_rad, randoms.phi_rad)
@@ -62,22 +63,27 @@ def footprint_of(
         weights *= grid.integral_sr(mask.values) / weights.sum()
         alm = points_alm(randoms.theta_rad, randoms.phi_rad, weights, lmax, threads=threads)
         noise = float(weights @ weights) / (4 * np.pi)
-        counts = points_alm(galaxies.theta_rad, galaxies.phi_rad, inside, lmax, threads=threads)
-        density = _integral(cross_spectrum(counts, alm)) / float(weights @ at_randoms)
+        cl = cross_spectrum(alm, alm) - noise
+        # The galaxies have the same small holes as W, so large scales give their ratio, with less noise.
+        coarse = lmax // 4
+        counts = points_alm(galaxies.theta_rad, galaxies.phi_rad, inside, coarse, threads=threads)
+        ratio = _integral(cross_spectrum(counts, truncated(alm, coarse))) / _integral(cl[: coarse + 1])
+        # Sharp edges give a spectrum that falls as ell^-3: the last octave holds as much as all beyond it.
+        square = 2 * _integral(cl) - _integral(cl[: lmax // 2 + 1])
+        density = ratio * square / float(weights @ at_randoms)
     resolved = min(lmax, grid.lmax)
     cross_cl = cross_spectrum(truncated(alm, resolved), grid.to_alm(mask.values, resolved, threads))
-    cl = cross_spectrum(alm, alm) - noise
     return Footprint(alm, noise, cl, np.pad(cross_cl, (0, lmax - resolved)), density)
 
 
 def randoms_error(randoms: Points, mask: SkyMap, lmax: int) -> float:
     """At most the relative scatter that the randoms' noise gives to the galaxy spectrum's normalisation.
 
-    The integral of W^2 sums f_sky lmax^2 modes, each with that noise.
+    The integral of W^2 sums f_sky lmax^2 modes, each with that noise, and counts 3/4 of them twice.
     """
     weights = randoms.masked(mask).weights
     f_sky = mask.grid.integral_sr(mask.values > 0) / (4 * np.pi)
-    return float(np.sqrt(2 * f_sky) * lmax * (weights @ weights) / weights.sum() ** 2)
+    return float(np.sqrt(2 * f_sky * (1 / 4 + 3)) * lmax * (weights @ weights) / weights.sum() ** 2)
 
 
 def _integral(cl: Array) -> float:

@@ -26,7 +26,7 @@ KEYS = (
 _MARGIN = 500  # multipoles above the last band from which the mask still brings in power
 _REDSHIFT_BINS = 40
 _WRONG_SIGN_SIGMAS = 5
-_RANDOMS_ERROR = 0.02
+_RANDOMS_ERROR = 0.03
 
 
 def measure(

@@ -1,6 +1,7 @@
 """`cobaya-ksz measure`, from files to a measurement file."""
 
 import os
+from dataclasses import replace
 
 import healpy as hp
 import numpy as np
@@ -131,7 +132,7 @@ def test_bad_input(tmp_path, saved, sky, capsys, changes, message):
     not os.environ.get("COBAYA_KSZ_FULL_SIZE"), reason="takes minutes; set COBAYA_KSZ_FULL_SIZE=1"
 )
 def test_at_full_size(tmp_path, sky_class):
-    """ACT's pixels on a strip of 10 degrees. The galaxies avoid 2 arcmin holes that only the randoms show."""
+    """ACT's pixels on a strip of 10 degrees. Only the randoms show holes of 3 arcmin in a tenth of it."""
     rng, ell = np.random.default_rng(4), np.arange(6001.0)
     cl_cmb = 2e-14 / (1 + (ell / 200) ** 2) * np.exp(-((ell / 1100) ** 1.3))
     noise_per_pixel = 10 / 2.7255e6 / 0.5
@@ -147,7 +148,10 @@ def test_at_full_size(tmp_path, sky_class):
         kept = good[hp.ang2pix(1024, columns["ra_deg"], columns["dec_deg"], lonlat=True)]
         return {name: values[kept & (abs(columns["dec_deg"] + 20) < 5)] for name, values in columns.items()}
 
-    columns = observed(sky.columns(catalogue, rng))
+    # Galaxies are scattered about their halo's centre as its gas is.
+    directions = hp.ang2vec(catalogue.theta_rad, catalogue.phi_rad)
+    theta, phi = hp.vec2ang(directions + sky.gas_rad * rng.standard_normal(directions.shape))
+    columns = observed(sky.columns(replace(catalogue, theta_rad=theta, phi_rad=phi), rng))
     np.savez(tmp_path / "g.npz", **columns)
     dec = np.degrees(np.arcsin(rng.uniform(-0.43, -0.25, 6_000_000)))
     np.savez(tmp_path / "r.npz", **observed({"ra_deg": rng.uniform(0, 360, len(dec)), "dec_deg": dec}))
@@ -155,10 +159,14 @@ def test_at_full_size(tmp_path, sky_class):
     assert run(tmp_path, settings) == 0
 
     measurement = load_measurement(tmp_path / "out/m.yaml")
-    truth = np.var(columns["v_r_km_s"] / 300) * sky.expected(measurement)
+    truth = np.var(columns["v_r_km_s"] / 300) * replace(sky, gas_rad=2**0.5 * sky.gas_rad).expected(
+        measurement
+    )
     weights = np.linalg.solve(measurement.covariance, truth)
     amplitude, error = weights @ measurement.data / (weights @ truth), (weights @ truth) ** -0.5
-    ratio = measurement.galaxies.clustering.cl[-50:].reshape(5, 10).mean(axis=1) / sky.cl_gg
+    spectrum = measurement.galaxies.clustering
+    cl_gg = sky.cl_gg / 2 * (1 + np.exp(-((spectrum.ell * sky.gas_rad) ** 2)))
+    ratio = (spectrum.cl / cl_gg)[-50:].reshape(5, 10).mean(axis=1)
     print(f"chi2 {chi2(measurement, truth):.1f}, amplitude {amplitude:.3f} +- {error:.3f}, C_gg {ratio}")
     assert chi2(measurement, truth) < 45
     assert amplitude == pytest.approx(1, abs=3 * error)

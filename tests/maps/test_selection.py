@@ -100,7 +100,7 @@ def test_the_signal_and_the_galaxy_spectrum_are_unbiased(tmp_path, sky, measured
     ratios = np.array([m.galaxies.clustering.cl for m in results]) / truth
     errors = ratios.std(axis=0, ddof=1) / np.sqrt(len(results))
     print(f"galaxy spectrum over the truth {ratios.mean(axis=0).round(3)} +- {errors.round(3)}")
-    np.testing.assert_array_less(abs(ratios.mean(axis=0) - 1), 3 * errors + 0.01)
+    np.testing.assert_array_less(abs(ratios.mean(axis=0) - 1), 3 * errors)
 
 
 def test_the_scale_and_the_files_of_randoms_do_not_matter(tmp_path, survey, measured):
