@@ -9,7 +9,7 @@ from cobaya_ksz.maps.footprint import Points
 from cobaya_ksz.maps.grids import HealpixGrid, SkyMap
 
 _PROBES = HealpixGrid(256)
-_SHARED_RMS = 0.1  # over twice what clustering gives to two slices in cells of 7 degrees
+_SHARED_RMS = 0.1  # in cells of 7 degrees or more, where two slices share little clustering
 _DISTINCT_Z = 0.03  # between slices that share no structures: 60 Mpc/h at z = 0.7
 
 

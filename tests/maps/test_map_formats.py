@@ -158,6 +158,15 @@ def test_frames_come_from_the_headers(tmp_path, noise, system, frame):
     assert read_cmb(tmp_path, mask="ones.fits")[0].frame == frame
 
 
+def test_a_galactic_image_is_known_by_its_axes(tmp_path, noise):
+    image = enmap.ndmap(np.random.default_rng(0).normal(0, 100, WHOLE[0]), WHOLE[1].deepcopy())
+    image.wcs.wcs.ctype = ["GLON-CAR", "GLAT-CAR"]
+    write(tmp_path / "cmb.fits", image)
+    assert read_cmb(tmp_path, coordinates="galactic")[0].frame == "galactic"
+    with pytest.raises(InputError, match="is equatorial, but the header"):
+        read_cmb(tmp_path, coordinates="equatorial")
+
+
 def test_masks_in_other_frames_and_projections_multiply(tmp_path):
     write(tmp_path / "cmb.fits", enmap.ndmap(np.random.default_rng(0).normal(0, 100, WHOLE[0]), WHOLE[1]))
     latitude = hp.pix2ang(16, np.arange(12 * 16**2), lonlat=True)[1]

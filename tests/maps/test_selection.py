@@ -119,7 +119,7 @@ def test_the_scale_and_the_files_of_randoms_do_not_matter(tmp_path, survey, meas
 
 def test_files_without_randoms_are_one_catalogue_in_any_format(tmp_path, sky, survey, measured):
     rng = np.random.default_rng(3)
-    columns = replace(sky, halos=3000).columns(replace(sky, halos=3000).draw(rng)[0], rng)
+    columns = sky.columns(replace(sky, halos=3000).draw(rng)[0], rng)
     np.savez(tmp_path / "g.npz", **columns)
     table = Table(list(columns.values()), names=["RA", "DEC", "Z", "v_r_km_s"])
     table[table["Z"] < 0.6].write(tmp_path / "near[1].csv")
