@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.input_files import note_input
 from cobaya_ksz.measurement.io import limits
 from cobaya_ksz.measurement.types import Gaussian
 
@@ -22,6 +23,11 @@ _TO_PYTHON = str.maketrans("\u2212dD", "-ee")
 def to_number(text: str) -> float:
     """The value of a decimal number, also with a typeset minus or Fortran's exponent. Otherwise NaN."""
     return float(text.translate(_TO_PYTHON)) if NUMBER.fullmatch(text) else math.nan
+
+
+def rounded(value: float, digits: int = 2) -> str:
+    """A number for a message, to so many significant digits: 100 and not 1e+02."""
+    return f"{float(f'{value:.{digits}g}'):g}"
 
 
 def plain(name: str) -> str:
@@ -82,9 +88,11 @@ class Section:
         return value
 
     def path(self, key: str) -> Path:
-        """A path, relative to this file, in either kind of slash."""
+        """The path of an input, relative to this file, in either kind of slash."""
         name = self.text(key).replace("\\", "/")
-        return Path.home() / name[2:] if name.startswith("~/") else self.file.parent / name
+        path = Path.home() / name[2:] if name.startswith("~/") else self.file.parent / name
+        note_input(path)
+        return path
 
     def choice(self, key: str, options: Collection[str], default: str | None = None) -> str:
         if key not in self and default is not None:
