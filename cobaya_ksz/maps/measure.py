@@ -12,7 +12,7 @@ from cobaya_ksz.maps.coupling import band_estimator, coupling_matrix
 from cobaya_ksz.maps.footprint import footprint_of, randoms_error
 from cobaya_ksz.measurement import Bands, Galaxies, GalaxySpectrum, Gaussian, Measurement
 from cobaya_ksz.measurement.io.document import Section, read_document
-from cobaya_ksz.measurement.io.load import read_survey_label, read_velocity_correlation, read_velocity_factor
+from cobaya_ksz.measurement.io.load import read_label, read_velocity_correlation, read_velocity_factor
 from cobaya_ksz.measurement.io.scale_cuts import read_band_edges
 from cobaya_ksz.measurement.io.stack import read_beam
 from cobaya_ksz.physics.cosmology import compute_cosmology
@@ -21,7 +21,7 @@ KEYS = (
     *galaxies.KEYS,
     *("velocity_correlation", "velocity_factor", "velocities"),
     *cmb.KEYS,
-    *("beam_fwhm_arcmin", "beam", "pixel_window", "ell_range", "bands", "survey"),
+    *("beam_fwhm_arcmin", "beam", "pixel_window", "ell_range", "bands", "survey", "sample"),
 )
 _MARGIN = 500  # multipoles above the last band from which the mask still brings in power
 _REDSHIFT_BINS = 40
@@ -42,7 +42,7 @@ def measure(
         settings.forbid(
             ["velocity_correlation"], "is for reconstructed velocities. Give `velocity_factor: 1`."
         )
-    survey = read_survey_label(settings)
+    survey, sample_label = read_label(settings, "survey"), read_label(settings, "sample")
     calibration = _read_calibration(settings)
     b_map, mask = cmb.read_cmb(settings)
     if edges[-1] > mask.grid.lmax + 1:
@@ -123,6 +123,7 @@ def measure(
         galaxies=Galaxies(*redshift_distribution(sample.z, signal_weights), spectrum),
         exact_velocities=exact,
         survey=survey,
+        sample=sample_label,
     )
 
 

@@ -46,10 +46,11 @@ def saved(tmp_path, sky, small):
 
 
 def test_files_in_and_a_measurement_out(tmp_path, saved, sky, capsys):
-    assert run(tmp_path, sky.settings()) == 0
+    assert run(tmp_path, sky.settings(sample="LRG")) == 0
     measurement = load_measurement(tmp_path / "out/m.yaml")
     assert chi2(measurement, sky.expected(measurement)) < 22 < 100 < chi2(measurement, 0)
     np.testing.assert_array_equal(measurement.binning.edges[[0, -1]], [[60, 74], [165, 179]])
+    assert measurement.sample == "LRG"
     galaxies = measurement.galaxies
     np.testing.assert_allclose(galaxies.z[[0, -1]], [0.5, 0.7], atol=1e-3)
     np.testing.assert_allclose(galaxies.clustering.cl[-4:], sky.cl_gg, rtol=0.06)
