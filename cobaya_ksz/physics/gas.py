@@ -23,9 +23,9 @@ _M = np.log(NODE_MASS_MSUN_H / 10**_PIVOT_LOG_MASS)
 class Feedback(NamedTuple):
     """Slopes are of natural logarithms, in m = ln(M200m / 10^13.5 Msun/h) and t = ln[(1 + z) / 1.5]."""
 
-    logM_half: Any  # log10 of the M200m in Msun/h that keeps half of its gas bound
-    M_half_z_slope: Any
-    ln_bound_slope: Any  # ln of how fast the bound share rises with mass
+    ln_bound_odds: Any  # ln of the bound gas over the ejected gas, at m = t = 0
+    bound_odds_z_slope: Any
+    ln_bound_slope: Any  # ln of the odds' slope in m, which is positive
     ln_r_ejected: Any  # how far the rest has gone, over R200c
     r_ejected_mass_slope: Any
     r_ejected_z_slope: Any
@@ -86,12 +86,12 @@ class GasWindow:
     def __call__(self, feedback: Array) -> Array:
         """W = (1 - neutral - f_star) [bound / (1 + k^2 r_core^2) + (1 - bound) / (1 + k^2 r_ejected^2 / 4)^2].
 
-        bound = 1 / [1 + (M_half / M)^slope]. The shape is (z, node, k, n).
+        The odds bound / (1 - bound) and both radii are power laws in mass. r_ejected has the further factor
+        1 / [1 + (M_agn / M)^2]. The shape is (z, node, k, n).
         """
         p, m, t = Feedback(*feedback), self.m, self.t
-        m_half = 2.302585 * (p.logM_half - _PIVOT_LOG_MASS) + p.M_half_z_slope * t
         ionised = (1 - NEUTRAL_SHARE) - np.exp(p.ln_stars) * self.stellar_share
-        bound = ionised * expit(np.exp(p.ln_bound_slope) * (m - m_half))
+        bound = ionised * expit(p.ln_bound_odds + np.exp(p.ln_bound_slope) * m + p.bound_odds_z_slope * t)
         # Written with 1 / r^2, the formula takes the fewest passes through the largest array.
         core = np.exp(-2 * (p.ln_r_core + p.r_core_mass_slope * m)) / self.radius_squared
         ln_r_ejected = p.ln_r_ejected + p.r_ejected_mass_slope * m + p.r_ejected_z_slope * t

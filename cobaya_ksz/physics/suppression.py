@@ -47,26 +47,27 @@ def total_over_dark(baryon_clustering: Array, baryon_fraction: float) -> Array:
     return (1 + baryon_fraction * (baryon_clustering - 1)) ** 2
 
 
+def loosening(lost: Array) -> Array:
+    """lost^2 (3 - 2 lost): a little lost gas hardly moves dark matter, and the effect ends when all has gone."""
+    return lost**2 * (3 - 2 * lost)
+
+
 @dataclass(frozen=True, eq=False)
 class BackReaction:
     """B = P(dark matter) / P_DMO, with the halo model's own error in x_b. Tables have the shape (z, k).
 
-    ln B = (f_b / f_b,fiducial) [mean + e expansion(k) lost(z)^2 + u upturn + sum of a_j mode_j]. Dark matter
-    expands when gas leaves its halo altogether, which lost = 1 - x_b(1 h/Mpc, z) measures. Above 7 h/Mpc it
-    contracts around galaxies: that is the upturn.
+    ln B = (f_b / f_b,fiducial) [A_star (contraction + u upturn) + e expansion(k) loosening(z) + sum of a_j mode_j].
+    Dark matter contracts around stars, and most above 7 h/Mpc, where that is called the upturn. It expands when gas
+    leaves its halo altogether, which lost = 1 - x_b(1 h/Mpc, z) measures.
     """
 
-    mean: Array
-    expansion: Array  # (k,)
+    contraction: Array
     upturn: Array
+    expansion: Array  # (k,)
     modes: Array  # (z, k, mode)
 
-    def ln_factor(self, amplitudes: Array, lost: Array) -> Array:
+    def ln_factor(self, amplitudes: Array, ln_stars: Array, lost: Array) -> Array:
         """The bracket, of shape (z, k, n), for rows of (e, u, a_1, ...) and `lost` of shape (z, n)."""
-        expansion = self.expansion[:, None] * (amplitudes[0] * lost**2)[:, None]
-        return (
-            self.mean[..., None]
-            + expansion
-            + self.upturn[..., None] * amplitudes[1]
-            + self.modes @ amplitudes[2:]
-        )
+        stars = np.exp(ln_stars) * (self.contraction[..., None] + self.upturn[..., None] * amplitudes[1])
+        gas = self.expansion[:, None] * (amplitudes[0] * loosening(lost))[:, None]
+        return stars + gas + self.modes @ amplitudes[2:]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from cobaya_ksz.models.gas.halo_model import HaloModel
 from cobaya_ksz.models.gas.priors import halo_model_parameters, suppression_parameters
 from cobaya_ksz.models.gas.ratio import GasSuppression
 from cobaya_ksz.models.gas.signal import GasSignal
-from cobaya_ksz.models.interface import BoundModel, Model, Spectra
+from cobaya_ksz.models.interface import BoundModel, Model, Parameter, Spectra
 from cobaya_ksz.models.sample import GalaxySample
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.halos import MASS_MSUN_H, halos_at
@@ -56,6 +57,12 @@ class GasModel(Model):
     def description(self) -> str:
         return f"model '{self.name}', a gas model calibrated on {', '.join(self.record['suites'])}"
 
+    @cached_property
+    def suppression_parameters(self) -> list[Parameter]:
+        """Those that set R: the feedback, then the back-reaction."""
+        prior = self.feedback_mean.tolist(), self.feedback_sigma.tolist()
+        return suppression_parameters(*prior, self.expansion_error, self.back_reaction.modes.shape[-1])
+
     def bind(self, samples: Sequence[GalaxySample]) -> "BoundGasModel":
         for sample in samples:
             sample.require_redshifts(*Z_RANGE, model=self.name, fix="Cut the sample to that range.")
@@ -72,9 +79,7 @@ class BoundGasModel(BoundModel):
 
     def __init__(self, model: GasModel, signal: GasSignal, cosmology: Cosmology) -> None:
         self.model, self.signal, self.ratio = model, signal, model.suppression(cosmology)
-        modes = model.back_reaction.modes.shape[-1]
-        prior = model.feedback_mean.tolist(), model.feedback_sigma.tolist()
-        first = suppression_parameters(*prior, model.expansion_error, modes)
+        first = model.suppression_parameters
         self.parameters = (*first, *halo_model_parameters(model.power_error), *signal.parameters)
         self.n_suppression, self.grid = len(first), self.ratio.grid
 

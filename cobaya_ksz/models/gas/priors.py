@@ -10,8 +10,8 @@ from cobaya_ksz.physics.gas import Feedback
 from cobaya_ksz.physics.hod import HOD_LIMITS, HOD_NAMES
 
 _FEEDBACK_LATEX = Feedback(
-    r"\log_{10} M_\mathrm{half}",
-    r"\nu_M",
+    r"\ln O_\mathrm{bound}",
+    r"\nu_O",
     r"\ln\beta",
     r"\ln r_\mathrm{ej}",
     r"\mu_\mathrm{ej}",

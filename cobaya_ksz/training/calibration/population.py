@@ -11,14 +11,15 @@ from cobaya_ksz.models.gas.ratio import GRID
 from cobaya_ksz.models.interface import Simulations
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.physics.cosmology import compute_cosmology
+from cobaya_ksz.physics.gas import Feedback
 from cobaya_ksz.physics.interpolation import RGrid
-from cobaya_ksz.physics.suppression import BackReaction
+from cobaya_ksz.physics.suppression import BackReaction, loosening
 from cobaya_ksz.training.calibration.fits_file import KNOTS, Fits, RunFit
 from cobaya_ksz.training.calibration.runs import fit_run
 from cobaya_ksz.training.calibration import baryonification
 
 BARYONIFICATION = "baryonification"
-_MODES, _UNIVERSES = 2, 24
+_MODES, _UNIVERSES = 3, 24
 
 
 def _weights(runs: Sequence[RunFit]) -> Array:
@@ -43,17 +44,17 @@ def feedback_prior(runs: Sequence[RunFit]) -> tuple[Array, Array]:
     return mean, np.sqrt(np.sum(weights * (values - mean) ** 2, axis=0) * (suites + 1) / (suites - 1))
 
 
-def _regress(runs: Sequence[RunFit]) -> tuple[Array, Array]:
-    """mean(z, k) and expansion(k) of ln B = mean + expansion lost(z)^2, by least squares on `KNOTS`."""
-    weights, lost, ln_B = (
-        _weights(runs),
-        *(np.array([getattr(run, name) for run in runs]) for name in ("lost_gas", "ln_back_reaction")),
-    )
-    lost = lost**2
-    mean_lost, mean_ln_B = (np.average(values, axis=0, weights=weights) for values in (lost, ln_B))
-    weighted = weights[:, None] * (lost - mean_lost)
-    expansion = np.tensordot(weighted, ln_B - mean_ln_B, 2) / np.sum(weighted * (lost - mean_lost))
-    return mean_ln_B - np.outer(mean_lost, expansion), expansion
+def _terms(run: RunFit) -> Array:
+    """What a run's ln B is regressed on: A_star at each redshift of `KNOTS`, and the loosening. Shape (z, z + 1)."""
+    assert run.lost_gas is not None
+    return np.column_stack([np.exp(Feedback(*run.feedback).ln_stars) * np.eye(len(KNOTS.z)), loosening(run.lost_gas)])
+
+
+def _regress(runs: Sequence[RunFit]) -> Array:
+    """The contraction at each redshift, then the expansion, by least squares on `KNOTS`. Shape (z + 1, k)."""
+    scale = np.sqrt(_weights(runs))[:, None, None]
+    terms, ln_B = np.array([_terms(run) for run in runs]), np.array([run.ln_back_reaction for run in runs])
+    return np.linalg.lstsq(np.concatenate(scale * terms), np.concatenate(scale * ln_B))[0]
 
 
 def _factors(errors: Array, templates: Array, weights: Array) -> tuple[float, Array]:
@@ -77,27 +78,23 @@ def _factors(errors: Array, templates: Array, weights: Array) -> tuple[float, Ar
         modes = cross @ np.linalg.inv(np.tensordot(weights, moments[:, 1:, 1:], 1))
         size *= np.sqrt(weights @ moments[:, 0, 0])
     axes, sizes, _ = np.linalg.svd(modes, full_matrices=False)
-    return float(size), axes * sizes * np.sign(axes.sum(axis=0))
+    # Only the modes are sampled, so at each point they take over the variance of the noise.
+    kept = np.sum(modes**2, axis=1, keepdims=True)
+    return float(size), axes * sizes * np.sign(axes.sum(axis=0)) * np.sqrt(1 + noise / kept)
 
 
 def back_reaction(runs: Sequence[RunFit], upturn: Array) -> tuple[BackReaction, float]:
     """Also the error of the expansion. It and the modes describe the regression's errors on suites left out."""
-    mean, expansion = _regress(runs)
-    errors = []
-    for run in runs:
-        others_mean, others_expansion = _regress([other for other in runs if other.suite != run.suite])
-        errors.append(run.ln_back_reaction - others_mean - np.outer(run.lost_gas**2, others_expansion))  # type: ignore[arg-type]
-    templates, weights = np.array([np.outer(run.lost_gas**2, expansion) for run in runs]), _weights(runs)  # type: ignore[arg-type]
-    # In units of each wavenumber's own error, so that the modes serve large scales as well as small.
-    unit = np.sqrt(np.average(np.square(errors), axis=0, weights=weights).mean(axis=0))
-    size, modes = _factors(
-        (errors / unit).reshape(len(runs), -1), (templates / unit).reshape(len(runs), -1), weights
-    )
-    tables = np.array(
-        [mean, np.broadcast_to(expansion, mean.shape), *(modes.T.reshape(-1, *mean.shape) * unit)]
-    )
-    mean, expansion, *modes_on_grid = KNOTS.resample(1 + tables, GRID.k_h_per_Mpc, GRID.z) - 1
-    return BackReaction(mean, expansion[0], upturn, np.stack(modes_on_grid, axis=-1)), size
+    coefficients, weights = _regress(runs), _weights(runs)
+    predicted = [_terms(run) @ _regress([other for other in runs if other.suite != run.suite]) for run in runs]
+    errors = np.array([run.ln_back_reaction for run in runs]) - predicted
+    templates = np.array([np.outer(_terms(run)[:, -1], coefficients[-1]) for run in runs])
+    # In units of each point's own error, so that the modes serve large scales as well as small.
+    unit = np.sqrt(np.average(errors**2, axis=0, weights=weights))
+    size, modes = _factors((errors / unit).reshape(len(runs), -1), (templates / unit).reshape(len(runs), -1), weights)
+    tables = [coefficients[:-1], np.broadcast_to(coefficients[-1], unit.shape), *(modes.T.reshape(-1, *unit.shape) * unit)]
+    contraction, expansion, *on_grid = KNOTS.resample(1 + np.array(tables), GRID.k_h_per_Mpc, GRID.z) - 1
+    return BackReaction(contraction, upturn, expansion[0], np.stack(on_grid, axis=-1)), size
 
 
 def build_model(

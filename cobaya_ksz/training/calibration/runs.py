@@ -26,8 +26,8 @@ Errors = Callable[[Array], Array]  # from feedback of shape (parameter, n) to re
 
 # A loose prior for the fit to one run, which only decides what the run's own tables leave open. Its centre has no
 # evolution, and lengths in proportion to the halo's radius.
-LOOSE_MEAN = np.array(Feedback(13.5, 0, 0, 0.5, 0, 0, 12.3, -1, 0, 0))
-LOOSE_SIGMA = np.array(Feedback(1.5, 2, 0.7, 1, 1 / 3, 1, 0.7, 1, 1 / 3, 0.7))
+LOOSE_MEAN = np.array(Feedback(0, 0, 0, 0.5, 0, 0, 12.3, -1, 0, 0))
+LOOSE_SIGMA = np.array(Feedback(3.5, 2, 0.7, 1, 1 / 3, 1, 0.7, 1, 1 / 3, 0.7))
 # What a fit may miss: about twice its rms, since neighbouring points err alike.
 _GAS_ERROR, _CLUSTERING_ERROR, _EARLY_CLUSTERING_ERROR, _EARLY_R_ERROR = 0.05, 0.02, 0.04, 0.01
 LATE_Z = 1.0  # FLAMINGO's gas tables end here, and kSZ samples soon after
@@ -126,6 +126,7 @@ def fit_runs(tables: Path) -> Fits:
         fits.append(replace(fit, lost_gas=lost_gas(x_b)[:, 0], ln_back_reaction=ln_B))
         if run.apertures:
             upturns.append(run.grid.resample(1 + left, GRID.k_h_per_Mpc, GRID.z) - 1)
+            upturns[-1] /= np.exp(Feedback(*feedback).ln_stars)
             gas_errors.append(run.aperture_errors(feedback[:, None])[:-1])
     upturn = np.mean(upturns, axis=0) * (GRID.k_h_per_Mpc > KNOTS.k_h_per_Mpc[-1])
     return Fits(

@@ -1,0 +1,81 @@
+"""Stacks measured in CAMELS, whose gas no halo model made, each fitted in its own cosmology."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.inference.posterior import fit
+from cobaya_ksz.inference.projection import projection
+from cobaya_ksz.input_files import note_input
+from cobaya_ksz.measurement import Gaussian, HODPrior, Measurement
+from cobaya_ksz.models.gas.model import GasModel
+from cobaya_ksz.models.interface import MODEL_ELL
+from cobaya_ksz.physics.cosmology import Cosmology, CosmologyParameters, compute_cosmology
+from cobaya_ksz.physics.galaxies import Census, GalaxyElectron, grid_occupation
+from cobaya_ksz.physics.gas import Feedback
+from cobaya_ksz.physics.halos import MASS_MSUN_H, halos_at
+from cobaya_ksz.physics.hod import HOD_NAMES
+from cobaya_ksz.physics.interpolation import spline_matrix
+from cobaya_ksz.physics.limber import ksz_matrix, limber_k_h_per_Mpc
+from cobaya_ksz.physics.matter import HaloMatter
+from cobaya_ksz.physics.suppression import total_over_dark
+from cobaya_ksz.validation.coverage import K_H_PER_MPC, score
+from cobaya_ksz.validation.gas_model.mocks import apertures, shell
+
+_Z, _VELOCITY_KM_S = 0.468, 300.0
+_THETA_ARCMIN = np.array([1.833, 2.667, 3.5, 4.75, 6.0])
+_ERROR, _BOX_SCATTER_DEX = 0.07, 0.1  # on each aperture and again on all; and on the galaxies' mass
+_COLUMNS = ("h", "Omega_m", "Omega_b", "A_s", "n_s", "logM_cut", "S_k1", "S_k5", *(f"T_{t:.3f}" for t in _THETA_ARCMIN))
+
+
+def read_runs(folder: Path) -> list[dict[str, float]]:
+    """The rows of `runs.csv` that have a measured suppression."""
+    note_input(path := folder / "runs.csv")
+    try:
+        rows = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())
+        return [{name: float(row[name]) for name in _COLUMNS} for row in rows if row["S_k1"]]
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read ({error!r}). It must be a CSV table with the columns {', '.join(_COLUMNS)}.") from None
+
+
+def _full_over_squeezed(model: GasModel, cosmology: Cosmology, hod: Array, to_stack: Array) -> Array:
+    """The tables are optical depth times one velocity. A survey sees a few per cent less, whatever the gas."""
+    halos = halos_at(cosmology, _Z)
+    matter = HaloMatter.build(halos, model.halo_model.halo_shape)
+    power = GalaxyElectron.build(matter, model.halo_model.gas_shape, Census.build(halos))
+    own, neighbours = (term[0, :, 0] for term in power(model.feedback_mean[:, None], *(n.T for n in grid_occupation(hod[None]))))
+    to_ell = spline_matrix(np.log(limber_k_h_per_Mpc(cosmology, halos.z, MODEL_ELL)[0]), np.log(matter.k_h_per_Mpc))
+    squeezed = np.exp(to_ell @ np.log(own + neighbours * matter.neighbours[0])) * cosmology.ksz_prefactor_per_Mpc3(_Z) / cosmology.h**3
+    return to_stack @ ksz_matrix(matter, MODEL_ELL)[0] @ np.concatenate([own, neighbours]) / (to_stack @ squeezed)
+
+
+def measurement(run: dict[str, float], model: GasModel, cosmology: Cosmology) -> Measurement:
+    """A run's stack as a survey would see it. Its galaxies are the centrals above a mass, given by their rank."""
+    log_mass = np.log10(MASS_MSUN_H)
+    theirs, ours = (halos_at(each, _Z).ln_count_above()[0] for each in (cosmology, model.cosmology))
+    fiducial_cut = float(np.interp(-np.interp(run["logM_cut"], log_mass, theirs), -ours, log_mass))
+    hod = np.array([run["logM_cut"], 16, 0, 3, 10, 1])  # with no satellites to speak of
+    prior = dict(zip(HOD_NAMES, map(Gaussian, hod.tolist()), strict=True)) | {"logM_cut": Gaussian(fiducial_cut, _BOX_SCATTER_DEX)}
+    blank = Measurement(Path("CAMELS"), apertures(_THETA_ARCMIN), np.empty(0), np.empty(0), Gaussian(1.0), shell(_Z, HODPrior(prior)))
+    sigma_v = float(cosmology.sigma_v_km_s(_Z))
+    data = np.array([run[name] for name in _COLUMNS[-len(_THETA_ARCMIN) :]]) * sigma_v / _VELOCITY_KM_S
+    data *= _full_over_squeezed(model, cosmology, hod, projection(blank, sigma_v))
+    return replace(blank, data=data, covariance=_ERROR**2 * (np.diag(data**2) + np.outer(data, data)))
+
+
+def camels_scores(model: GasModel, runs: list[dict[str, float]], seed: int) -> dict[str, Array]:
+    """The truth is P(total) / P(dark matter), which lacks B. Both R and that ratio are set against it."""
+    scores: dict[str, list[Array]] = {"R": [], "R_without_B": []}
+    for run in tqdm(runs, desc="CAMELS", disable=None, leave=False):
+        parameters = CosmologyParameters(run["h"], run["Omega_m"], run["Omega_b"], 0.0, run["A_s"], run["n_s"])
+        cosmology, truth = compute_cosmology(parameters), np.array([run["S_k1"], run["S_k5"]])
+        posterior = fit(measurement(run, model, cosmology), model, cosmology=cosmology, samples=1000, seed=seed)
+        x_b = model.halo_model.baryon_clustering(halos_at(cosmology, _Z), K_H_PER_MPC)(posterior.samples.T[: len(Feedback._fields)])
+        scores["R"].append(score(posterior.R_samples(K_H_PER_MPC, _Z)[:, 0], truth))
+        scores["R_without_B"].append(score(total_over_dark(x_b[0], cosmology.baryon_fraction).T, truth))
+    return {name: np.array(values) for name, values in scores.items()}

@@ -1,0 +1,60 @@
+"""Mock measurements with given spectra, and a small survey of them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.inference.projection import projection
+from cobaya_ksz.measurement import Apertures, Galaxies, Gaussian, HODPrior, Measurement
+from cobaya_ksz.measurement.io.stack import gaussian_beam
+from cobaya_ksz.models.gas.model import GasModel
+from cobaya_ksz.models.interface import MODEL_ELL
+from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
+from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.physics.galaxies import grid_occupation
+from cobaya_ksz.physics.halos import halos_at
+from cobaya_ksz.physics.hod import HOD_NAMES
+
+LRG_HOD = np.array([12.8, 14.0, 0.25, 1.1, 0.6, 0.9])
+_HOD_ERRORS = (0.04, 0.08, 0.05, 0.1, 0.3, 0.05)
+_THETA_ARCMIN = np.linspace(1, 6, 9)
+
+
+def apertures(theta_arcmin: Array) -> Apertures:
+    """With a Gaussian beam of 1.6 arcmin, as ACT's."""
+    ell = np.arange(MODEL_ELL[-1] + 1)
+    return Apertures(theta_arcmin, ell, gaussian_beam(ell, 1.6))
+
+
+def shell(z: float, clustering: HODPrior) -> Galaxies:
+    """Galaxies in the standard shell around z."""
+    return Galaxies(z + np.array([-0.5, 0.5]) * SHELL_DEPTH_Z, None, clustering)
+
+
+def mock_stack(cl_bb: Array, z: float, cosmology: Cosmology, *, hod: Array = LRG_HOD, error: float = 0.15) -> Measurement:
+    """A noise-free stack of C_bb on `MODEL_ELL`, with exactly known velocities and an HOD known as well as DESI's.
+
+    Each aperture has this relative `error`, and neighbours have a correlation of 0.7.
+    """
+    prior = HODPrior({name: Gaussian(*pair) for name, *pair in zip(HOD_NAMES, hod.tolist(), _HOD_ERRORS, strict=True)})
+    blank = Measurement(Path(f"mock_z{z:g}"), apertures(_THETA_ARCMIN), np.empty(0), np.empty(0), Gaussian(1.0), shell(z, prior))
+    data, steps = projection(blank, float(cosmology.sigma_v_km_s(z))) @ cl_bb, np.arange(len(_THETA_ARCMIN))
+    return replace(blank, data=data, covariance=error**2 * np.outer(data, data) * 0.7 ** np.abs(steps - steps[:, None]))
+
+
+def gas_spectrum(model: GasModel, feedback: Array, z: float, cosmology: Cosmology, hod: Array = LRG_HOD) -> Array:
+    """C_bb on `MODEL_ELL`, for an HOD whose masses are those of the fiducial cosmology."""
+    halos, labels = halos_at(cosmology, z), halos_at(model.cosmology, z)
+    return model.halo_model.ksz_spectrum(halos, feedback, *grid_occupation(hod[None]), MODEL_ELL, labels=labels)[0, 0]
+
+
+def mock_survey(model: GasModel, redshifts: tuple[float, ...] = (0.5, 0.7, 0.9, 1.05)) -> list[Measurement]:
+    """Stacks of the prior's central feedback, each of its own galaxies, with one velocity factor of 1 +- 0.1."""
+    stacks = []
+    for z in redshifts:
+        hod = LRG_HOD - [0.2 * (z - 0.7), 0, 0, 0, 0, 0]
+        stack = mock_stack(gas_spectrum(model, model.feedback_mean, z, model.cosmology, hod), z, model.cosmology, hod=hod, error=0.2)
+        stacks.append(replace(stack, velocity_factor=Gaussian(1.0, 0.1), survey="mock"))
+    return stacks
