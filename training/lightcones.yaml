@@ -1,7 +1,12 @@
-# The model `default`, rebuilt from FLAMINGO's public lightcones. See docs/lightcones.md, and start with
+# A network trained on FLAMINGO's public lightcones. See docs/lightcones.md, and start with
 #   cobaya-ksz train training/lightcones.yaml --dry-run
 name: lightcones
-method: default
+method: network         # or `paper`, without the next five lines, for the paper's own choices
+features: whitened
+target: all_redshifts
+prior: gaussian
+error: sampled
+cosmology: fiducial
 seed: 1
 source:
   kind: lightcones
@@ -17,6 +22,4 @@ hod_ranges:             # wider than the paper's Table 1, to hold published DESI
   kappa: [0.001, 3.0]
   f_ic: [0.05, 1.0]
 hods_per_shell: 200
-worlds: 4000            # mixtures of runs
-cosmologies: 48
 network: {hidden: [48, 48], batch: 256, epochs: 60, learning_rate: 0.005}

@@ -1,6 +1,6 @@
 # A recipe that runs in half a minute, to try the machinery. Its model is too crude for science.
 name: tiny
-method: default
+method: network
 seed: 1
 source: {kind: halo_model}
 runs: [L1_m9, Planck, fgas-8sigma, Jet]
@@ -12,7 +12,5 @@ hod_ranges:
   alpha: [0.7, 1.3]
   kappa: [0.001, 1.5]
   f_ic: [0.7, 1.0]
-worlds: 200
-hods_per_shell: 4
-cosmologies: 3
-network: {hidden: [16], batch: 128, epochs: 8, learning_rate: 0.01}
+hods_per_shell: 60
+network: {hidden: [16], batch: 64, epochs: 20, learning_rate: 0.01}

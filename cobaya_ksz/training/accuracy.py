@@ -3,9 +3,9 @@
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.models.model import Model
-from cobaya_ksz.models.suppression import SuppressionBasis, resample_R
-from cobaya_ksz.training.preprocessing import Examples
+from cobaya_ksz.models.network.basis import SuppressionBasis
+from cobaya_ksz.models.network.model import NetworkModel
+from cobaya_ksz.training.examples import Examples
 from cobaya_ksz.training.training_set import TrainingSet
 
 K_H_PER_MPC = np.concatenate([np.geomspace(0.05, 1, 13), [1.3, 1.6, 2, 2.5, 3, 4, 5]])
@@ -14,25 +14,25 @@ K_H_PER_MPC = np.concatenate([np.geomspace(0.05, 1, 13), [1.3, 1.6, 2, 2.5, 3, 4
 def true_R(training_set: TrainingSet, k_h_per_Mpc: Array = K_H_PER_MPC) -> Array:
     """Each sample's R at its own redshift. Shape (sample, k)."""
     redshifts, shell = np.unique(training_set.samples.z, return_inverse=True)
-    by_run = resample_R(
-        training_set.run_R, training_set.R_z, training_set.R_k_h_per_Mpc, redshifts, k_h_per_Mpc
-    )
+    by_run = training_set.grid.resample(training_set.run_R, k_h_per_Mpc, redshifts)
     return np.einsum("sr,rsk->sk", training_set.samples.weights, by_run[:, shell])
 
 
 def R_at_own_redshift(basis: SuppressionBasis, coefficients: Array, z: Array) -> Array:
     """Shape (sample, `K_H_PER_MPC`)."""
     redshifts, shell = np.unique(z, return_inverse=True)
-    grid = basis.on_grid(K_H_PER_MPC, redshifts)[:, shell]
-    return 1 - grid[0] - np.einsum("sc,csk->sk", coefficients, grid[1:])
+    mean, components = (
+        basis.grid.resample(R, K_H_PER_MPC, redshifts) for R in (basis.mean, 1 + basis.components)
+    )
+    return mean[shell] + np.einsum("sc,csk->sk", coefficients, components[:, shell] - 1)
 
 
-def predicted_R(model: Model, examples: Examples) -> Array:
-    coefficients = model.coefficients(examples.a_bb, examples.galaxies)
+def predicted_R(model: NetworkModel, examples: Examples) -> Array:
+    coefficients = model.network.bulk(model.to_inputs(examples.features))
     return R_at_own_redshift(model.basis, coefficients, examples.training_set.samples.z)
 
 
-def relative_errors(model: Model, examples: Examples) -> Array:
+def relative_errors(model: NetworkModel, examples: Examples) -> Array:
     """R_model / R_true - 1, as in the paper's Fig. 5."""
     return predicted_R(model, examples) / true_R(examples.training_set) - 1
 

@@ -1,4 +1,4 @@
-"""A training recipe: the YAML file that `cobaya-ksz train` takes."""
+"""A network's recipe: the YAML file that `cobaya-ksz train` takes."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -13,6 +13,15 @@ from cobaya_ksz.physics import flamingo
 from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
 
 HOD_RANGE_NAMES = ("logM_cut", "logM_1", "log_sigma", "alpha", "kappa", "f_ic")
+# For each choice of a recipe: the default of `method: network`, then the paper's.
+CHOICES = {
+    "features": ("whitened", "discriminant"),
+    "target": ("all_redshifts", "own_redshift"),
+    "prior": ("gaussian", "box"),
+    "error": ("sampled", "ignored"),
+    "cosmology": ("fiducial", "own"),
+}
+ACTIVATIONS = ("tanh", "relu")  # likewise
 
 
 @dataclass(frozen=True)
@@ -20,7 +29,8 @@ class NetworkRecipe:
     hidden: tuple[int, ...]
     batch: int
     epochs: int
-    learning_rate: float = 1e-3
+    learning_rate: float
+    activation: str
 
 
 @dataclass(frozen=True)
@@ -29,7 +39,7 @@ class Recipe:
 
     path: Path
     name: str
-    method: str  # "default" or "paper"
+    method: str  # "network" or "paper"
     seed: int
     source: Mapping[str, Any]
     run_names: tuple[str, ...]
@@ -37,8 +47,11 @@ class Recipe:
     hod_ranges: Mapping[str, tuple[float, float]]  # by HOD_RANGE_NAMES
     hods_per_shell: int
     network: NetworkRecipe
-    worlds: int = 0  # `default` only: how many mixtures of the runs to draw
-    cosmologies: int = 0  # `default` only: how many cosmologies the response is fitted on
+    features: str  # this and the rest are `CHOICES`
+    target: str
+    prior: str
+    error: str
+    cosmology: str
 
     def as_mapping(self) -> dict[str, Any]:
         """For a model file. It keeps the recipe's file name, but not the folder that it was in."""

@@ -1,14 +1,21 @@
 """Reading and checking a recipe's YAML file."""
 
+from itertools import pairwise
 from pathlib import Path
 
-from cobaya_ksz.measurement.io.document import Section, read_document, to_number
+from cobaya_ksz.measurement.io.document import Section, plain, read_document, to_number
 from cobaya_ksz.physics import flamingo
-from cobaya_ksz.training.recipe import HOD_RANGE_NAMES, NetworkRecipe, Recipe
+from cobaya_ksz.training.recipe import ACTIVATIONS, CHOICES, HOD_RANGE_NAMES, NetworkRecipe, Recipe
 
 SOURCES = ("halo_model", "lightcones")
 _KEYS = ("name", "method", "seed", "source", "runs", "z_range", "hod_ranges", "hods_per_shell", "network")
-_DEFAULT_ONLY = ("worlds", "cosmologies")
+_REMOVED = {
+    "worlds": "is gone: a network trains on the runs themselves. Remove it, and raise `hods_per_shell` to about 100.",
+    "cosmologies": "is gone: the halo model gives the signal in each cosmology. Remove it.",
+}
+# Each takes about 2 GiB in training.
+_MAX_SAMPLES, _MAX_WEIGHTS, _MAX_ACTIVATIONS = 300_000, 20_000_000, 100_000_000
+_MAX_LAYERS = 16
 _HOD_LIMITS = {
     "logM_cut": (11.0, 15.0),
     "logM_1": (11.5, 16.0),
@@ -38,18 +45,52 @@ def _run_names(document: Section) -> tuple[str, ...]:
     return names
 
 
-def _network(section: Section) -> NetworkRecipe:
-    widths = section.texts("hidden")
-    if not widths or not all(width.isdecimal() and 0 < int(width) <= 8192 for width in widths):
+def _choice(section: Section, key: str, options: tuple[str, str], method: str) -> str:
+    default, papers = options
+    value = section.choice(key, options, papers if method == "paper" else default)
+    if method == "paper" and value != papers:
+        raise section.error(key, f"is `{papers}` in the paper. To change it, write `method: network`.")
+    return value
+
+
+def _network(document: Section, method: str) -> NetworkRecipe:
+    section = document.section("network", ("hidden", "activation", "batch", "epochs", "learning_rate"))
+    texts = section.texts("hidden")
+    if not 0 < len(texts) <= _MAX_LAYERS or not all(
+        t.isdecimal() and 0 < to_number(t) <= 8192 for t in texts
+    ):
         raise section.error(
-            "hidden", "must list the widths of the hidden layers, from 1 to 8192, such as [64, 64]."
+            "hidden", f"must list up to {_MAX_LAYERS} layers' widths, from 1 to 8192, such as [64, 64]."
+        )
+    hidden, batch = tuple(map(int, texts)), section.whole_number("batch", 1, 10**6)
+    if (weights := sum(first * second for first, second in pairwise(hidden))) > _MAX_WEIGHTS:
+        raise section.error(
+            "hidden",
+            f"makes {weights:,} weights, and the limit is {_MAX_WEIGHTS:,}. The paper has [1024, 1024].",
+        )
+    if batch * sum(hidden) > _MAX_ACTIVATIONS:
+        raise section.error(
+            "batch", f"is {batch}. With these layers it must be at most {_MAX_ACTIVATIONS // sum(hidden)}."
         )
     return NetworkRecipe(
-        hidden=tuple(map(int, widths)),
-        batch=section.whole_number("batch", 1, 10**6),
+        hidden=hidden,
+        batch=batch,
         epochs=section.whole_number("epochs", 1, 10**5),
         learning_rate=section.number("learning_rate", 1e-7, 1),
+        activation=_choice(section, "activation", ACTIVATIONS, method),
     )
+
+
+def _method(document: Section) -> str:
+    if "method" in document and plain(document.text("method")) == "default":
+        raise document.error(
+            "method",
+            "is `default`, which is now `network`. Also remove `worlds` and `cosmologies`, and set `hods_per_shell` "
+            "to about 100. The model `default` is no network: its recipe has `method: gas_model`.",
+        )
+    for key, fix in _REMOVED.items():
+        document.forbid([key], fix)
+    return document.choice("method", ("network", "paper"))
 
 
 def _source(document: Section) -> dict[str, object]:
@@ -63,12 +104,11 @@ def _source(document: Section) -> dict[str, object]:
 
 
 def load_recipe(path: str | Path) -> Recipe:
-    document = read_document(Path(path), _KEYS + _DEFAULT_ONLY)
-    method = document.choice("method", ("default", "paper"))
-    if method == "paper":
-        document.forbid(_DEFAULT_ONLY, "belongs to `method: default`. Remove it.")
+    """A network's checked recipe. One that is too large for memory is refused here."""
+    document = read_document(Path(path), (*_KEYS, *CHOICES, *_REMOVED))
+    method = _method(document)
     hods = document.section("hod_ranges", HOD_RANGE_NAMES)
-    return Recipe(
+    recipe = Recipe(
         path=Path(path),
         name=document.text("name"),
         method=method,
@@ -78,7 +118,14 @@ def load_recipe(path: str | Path) -> Recipe:
         z_range=_range(document, "z_range", 0.05, 1.5),
         hod_ranges={name: _range(hods, name, *_HOD_LIMITS[name]) for name in HOD_RANGE_NAMES},
         hods_per_shell=document.whole_number("hods_per_shell", 1, 10**4),
-        network=_network(document.section("network", ("hidden", "batch", "epochs", "learning_rate"))),
-        worlds=document.whole_number("worlds", 20, 10**5) if method == "default" else 0,
-        cosmologies=document.whole_number("cosmologies", 2, 1000) if method == "default" else 0,
+        network=_network(document, method),
+        **{key: _choice(document, key, options, method) for key, options in CHOICES.items()},
     )
+    shells = len(recipe.run_names) * len(recipe.redshifts)
+    if shells * recipe.hods_per_shell > _MAX_SAMPLES:
+        raise document.error(
+            "hods_per_shell",
+            f"makes {shells * recipe.hods_per_shell:,} samples in the {shells} shells of all runs. "
+            f"Give at most {_MAX_SAMPLES // shells}.",
+        )
+    return recipe

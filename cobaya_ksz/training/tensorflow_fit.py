@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -10,8 +9,8 @@ import numpy as np
 from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.models.features import with_constant
-from cobaya_ksz.models.network import Network
+from cobaya_ksz.models.network.features import with_constant
+from cobaya_ksz.models.network.perceptron import Perceptron
 from cobaya_ksz.training.recipe import NetworkRecipe
 
 Loss = Callable[[Any, Any], Any]
@@ -32,29 +31,48 @@ def _keras() -> Any:
     return keras
 
 
-def fit_network(
+def fit_perceptron(
     inputs: Array,
-    targets: Array,
+    outputs: Array,
     validation: Array,
     recipe: NetworkRecipe,
     *,
-    outputs: int,
-    loss: Loss | str,
-    activation: str,
     seed: int,
-) -> Network:
-    """Adam with a falling learning rate. Keeps the epoch with the least loss on the rows marked `validation`."""
+    loss: tuple[Loss, Array] | None = None,
+) -> Perceptron:
+    """Adam with a falling learning rate. Keeps the epoch with the least loss on the rows marked `validation`.
+
+    The loss is the squared error of each output, over what it had at the start. Or it is `loss`: a function of
+    (truth, output), and its rows of truth. A tanh levels off, so that network starts from a fixed linear fit.
+    """
     keras = _keras()
     keras.utils.set_random_seed(seed)
-    layers = [keras.layers.Dense(width, activation=activation) for width in recipe.hidden]
-    last = keras.layers.Dense(outputs, kernel_initializer="zeros")
-    model = keras.Sequential([keras.Input(inputs.shape[1:]), *layers, last])
+    linear = np.zeros((1 + inputs.shape[1], outputs.shape[1]), np.float32)
+    if recipe.activation == "tanh":
+        linear[:] = np.linalg.lstsq(with_constant(inputs[~validation]), outputs[~validation])[0]
+    left = outputs - with_constant(inputs) @ linear
+    size = np.float32(1) if loss else (left.std(axis=0) + 1e-6 * left.std()).astype(np.float32)
+    function, truth = loss or (lambda truth, output: ((output - truth) / size) ** 2, outputs)
+
+    hidden = entry = keras.Input(inputs.shape[1:])
+    for width in recipe.hidden:
+        hidden = keras.layers.Dense(width, activation=recipe.activation)(hidden)
+    last = keras.layers.Dense(outputs.shape[1], kernel_initializer="zeros")(hidden)
+    model = keras.Model(entry, last * size + keras.ops.matmul(entry, linear[1:]) + linear[0])
+    _optimise(model, function, inputs.astype(np.float32), truth.astype(np.float32), validation, recipe)
+    *arrays, weight, bias = model.get_weights()
+    return Perceptron(
+        (*arrays[::2], weight * size), (*arrays[1::2], bias * size + linear[0]), linear[1:], recipe.activation
+    )
+
+
+def _optimise(model: Any, loss: Loss, x: Array, y: Array, validation: Array, recipe: NetworkRecipe) -> None:
+    keras = _keras()
     steps = -(-np.count_nonzero(~validation) // recipe.batch)
     schedule = keras.optimizers.schedules.CosineDecay(recipe.learning_rate, steps * recipe.epochs, alpha=1e-3)
     model.compile(
         keras.optimizers.Adam(schedule), loss, jit_compile=True, steps_per_execution=min(steps, 256)
     )
-    x, y = inputs.astype(np.float32), targets.astype(np.float32)
     with tqdm(total=recipe.epochs, desc="epochs", disable=None, leave=False) as bar:
         callbacks = [
             keras.callbacks.EarlyStopping(patience=recipe.epochs, restore_best_weights=True),
@@ -70,24 +88,3 @@ def fit_network(
             callbacks=callbacks,
             verbose=0,
         )
-    arrays = model.get_weights()
-    return Network(
-        tuple(arrays[::2]), tuple(arrays[1::2]), np.zeros((x.shape[1], outputs), np.float32), activation
-    )
-
-
-def fit_mean(
-    inputs: Array, targets: Array, validation: Array, recipe: NetworkRecipe, *, seed: int
-) -> Network:
-    """The mean of `targets` given `inputs`: a linear fit, and a smooth network for what that leaves."""
-    linear = np.linalg.lstsq(with_constant(inputs[~validation]), targets[~validation])[0]
-    left = targets - with_constant(inputs) @ linear
-    size = left.std(axis=0) + 1e-6 * left.std()
-    options: dict[str, Any] = {"outputs": len(size), "loss": "mse", "activation": "tanh", "seed": seed}
-    network = fit_network(inputs, left / size, validation, recipe, **options)
-    return replace(
-        network,
-        weights=(*network.weights[:-1], (network.weights[-1] * size).astype(np.float32)),
-        biases=(*network.biases[:-1], (network.biases[-1] * size + linear[0]).astype(np.float32)),
-        linear=linear[1:].astype(np.float32),
-    )

@@ -9,25 +9,48 @@ import numpy as np
 from cobaya_ksz.archive import read_archive, write_archive
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.models.interface import MODEL_ELL
 from cobaya_ksz.physics.cosmology import CosmologyParameters
 from cobaya_ksz.physics.flamingo import Run
+from cobaya_ksz.physics.interpolation import RGrid, spline_matrix
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Galaxy samples, each in one standard shell. Every array has the sample as its first axis."""
+    """Galaxy samples, each in one standard shell. Every array has the sample as its first axis.
+
+    Both sources give each sample one run. A stored set may also mix runs, with halo-model settings of its own.
+    """
 
     z: Array
     cl_bb: Array  # (sample, ell_bb), positive, with true velocities of the linear variance
     cl_gg: Array  # (sample, ell_gg), shot noise included
     weights: Array  # (sample, run): how the runs are mixed. Rows sum to 1
     world: Array  # samples with one label share their weights and settings
-    settings: Array  # (sample, setting): the halo model's unknowns. No columns for lightcones
+    settings: Array  # (sample, setting): a record of the halo model's settings, if they were varied
     hod: Array  # (sample, 6), NaN for a cut in stellar mass
     cosmology: Array  # index of the run whose cosmology the spectra are in
     sigma_v_km_s: Array
+
+    @staticmethod
+    def of_shell(
+        run: int, runs: int, z: float, sigma_v_km_s: float, hods: Array, cl_bb: Array, cl_gg: Array
+    ) -> "Samples":
+        """One shell of run number `run`, in its own cosmology: a row for each HOD, then the stellar-mass cut."""
+        count = len(cl_bb)
+        return Samples(
+            z=np.full(count, z),
+            cl_bb=cl_bb,
+            cl_gg=cl_gg,
+            weights=np.tile(np.eye(runs)[run], (count, 1)),
+            world=np.full(count, run),
+            settings=np.empty((count, 0)),
+            hod=np.vstack([hods, np.full(hods.shape[1], np.nan)]),
+            cosmology=np.full(count, run),
+            sigma_v_km_s=np.full(count, sigma_v_km_s),
+        )
 
     def __len__(self) -> int:
         return len(self.z)
@@ -69,6 +92,23 @@ class TrainingSet:
 
     def subset(self, index: Array) -> "TrainingSet":
         return replace(self, samples=self.samples[index])
+
+    @property
+    def grid(self) -> RGrid:
+        return RGrid(self.R_z, self.R_k_h_per_Mpc)
+
+    @property
+    def feedback_groups(self) -> list[list[int]]:
+        """Indices of the runs, grouped by feedback model."""
+        groups: dict[str, list[int]] = {}
+        for index, run in enumerate(self.runs):
+            groups.setdefault(run.same_feedback_as, []).append(index)
+        return list(groups.values())
+
+    def ln_spectra(self) -> Array:
+        """ln C_bb of each sample on `MODEL_ELL`."""
+        to_nodes = spline_matrix(np.log(MODEL_ELL), np.log(self.ell_bb), degree=1, hold=False)
+        return np.log(self.samples.cl_bb, dtype=float) @ to_nodes.T
 
 
 _GRIDS = ("ell_bb", "ell_gg", "R_z", "R_k_h_per_Mpc", "run_R")

@@ -1,23 +1,12 @@
 """Do the quoted intervals hold the true R as often as they claim?"""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.errors import InputError
-from cobaya_ksz.inference.posterior import fit
-from cobaya_ksz.measurement import Measurement
-from cobaya_ksz.models.model import Model
-from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
-from cobaya_ksz.training.accuracy import true_R
-from cobaya_ksz.training.training_set import TrainingSet
-from cobaya_ksz.validation.mocks import with_noise
 
 K_H_PER_MPC = np.array([1.0, 5.0])
-SAMPLES = 600
 
 
 def score(R_samples: Array, truth: Array) -> Array:
@@ -43,36 +32,3 @@ def summarise_scores(scores: Array, weights: Array | None = None) -> dict[str, A
         "rms_error": np.sqrt(mean(error**2)).tolist(),
         "rms_quoted": np.sqrt(mean(sigma**2)).tolist(),
     }
-
-
-def spread_over_worlds(unseen: TrainingSet, count: int, rng: np.random.Generator) -> Array:
-    """`count` samples, from as many worlds as possible: mocks of one world share their systematics."""
-    order = rng.permutation(len(unseen.samples))
-    world = unseen.samples.world[order]
-    turn = np.zeros(len(order))
-    for label in np.unique(world):
-        turn[world == label] = np.arange(np.count_nonzero(world == label))
-    return np.resize(order[np.argsort(turn, kind="stable")], count)
-
-
-def score_mocks(
-    model: Model,
-    unseen: TrainingSet,
-    observe: Callable[[TrainingSet], Measurement],
-    count: int,
-    rng: np.random.Generator,
-) -> Array:
-    """Observe samples that the model never saw, add noise, and fit them as a user would."""
-    low, high = model.domain.z_range + np.array([0.5, -0.5]) * SHELL_DEPTH_Z  # the whole shell must fit in
-    unseen = unseen.subset((unseen.samples.z > low - 1e-6) & (unseen.samples.z < high + 1e-6))
-    scores = np.full((count, 3, len(K_H_PER_MPC)), np.nan)
-    for mock, index in enumerate(
-        tqdm(spread_over_worlds(unseen, count, rng), desc="mocks", disable=None, leave=False)
-    ):
-        one = unseen.subset(np.array([index]))
-        try:
-            posterior = fit(with_noise(observe(one), rng), model, samples=SAMPLES, seed=mock)
-        except InputError:
-            continue
-        scores[mock] = score(posterior.R_samples(K_H_PER_MPC)[:, 0], true_R(one, K_H_PER_MPC)[0])
-    return scores

@@ -87,17 +87,8 @@ def _samples(recipe: Recipe, plan: Plan, task: ShellTask) -> tuple[Samples, Shel
     result = plan.checkpoints.load(task.name)
     cl_bb, cl_gg, amplitude = complete_spectra(task, cosmology, *task.spectra(result))
     velocity = float(result["sigma_v_km_s"]) / task.linear_sigma_v_km_s
-    count = len(cl_bb)
-    samples = Samples(
-        z=np.full(count, task.z),
-        cl_bb=cl_bb,
-        cl_gg=cl_gg,
-        weights=np.tile(np.eye(len(recipe.runs))[index], (count, 1)),
-        world=np.full(count, index),
-        settings=np.empty((count, 0)),
-        hod=np.vstack([task.hods, np.full(task.hods.shape[1], np.nan)]),
-        cosmology=np.full(count, index),
-        sigma_v_km_s=np.full(count, task.linear_sigma_v_km_s),
+    samples = Samples.of_shell(
+        index, len(recipe.runs), task.z, task.linear_sigma_v_km_s, task.hods, cl_bb, cl_gg
     )
     return samples, ShellCheck(
         task.name, round(amplitude, 3), round(velocity, 3), bool(result["is_corrected"])

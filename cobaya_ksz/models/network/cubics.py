@@ -3,13 +3,11 @@
 import numpy as np
 
 from cobaya_ksz.arrays import Array
+from cobaya_ksz.physics.interpolation import spline_matrix
 
 BB_RANGE = (1000, 6000)
-GG_RANGE = (50, 6000)
 BAND_WIDTH = 10
 PIVOT_ELL = 3000.0
-# Model spectra are computed on these multipoles, and splined between them.
-MODEL_ELL = np.geomspace(50, 20000, 64)
 
 
 def cubic_basis(ell: Array) -> Array:
@@ -25,21 +23,11 @@ def continued_basis(ell: Array) -> Array:
     return basis
 
 
-def interpolation_matrix(x_new: Array, x: Array) -> Array:
-    """M such that `y @ M` interpolates y(x) linearly to `x_new`, and continues the end segments."""
-    left = np.clip(np.searchsorted(x, x_new) - 1, 0, len(x) - 2)
-    step = (x_new - x[left]) / (x[left + 1] - x[left])
-    matrix = np.zeros((len(x), len(x_new)))
-    columns = np.arange(len(x_new))
-    matrix[left, columns], matrix[left + 1, columns] = 1 - step, step
-    return matrix
-
-
 def fit_cubic(ell: Array, cl: Array, ell_range: tuple[int, int]) -> Array:
     """The coefficients of Eq. 18, of shape (sample, 4), for positive spectra of shape (sample, ell)."""
     bands = np.arange(*ell_range, dtype=float).reshape(-1, BAND_WIDTH)
     # Averaging the interpolated spectrum over each band serves tables finer and coarser than the bands.
-    to_bands = sum(interpolation_matrix(np.log(column), np.log(ell)) for column in bands.T) / BAND_WIDTH
+    to_bands = spline_matrix(np.log(bands), np.log(ell), degree=1, hold=False).mean(axis=1).T
     centres = np.exp(np.log(bands).mean(axis=1))
     basis, weight = cubic_basis(centres), (2 * centres + 1) * BAND_WIDTH / 2
     projector = np.linalg.solve((basis * weight) @ basis.T, basis * weight).T
@@ -53,18 +41,3 @@ def fit_cubic(ell: Array, cl: Array, ell_range: tuple[int, int]) -> Array:
             a -= (ratio * (ratio - 1)) @ projector
         coefficients.append(a)
     return np.concatenate(coefficients)
-
-
-def galaxy_features(a_gg: Array, z: Array | float) -> Array:
-    """(a_gg, z) along the last axis."""
-    return np.concatenate([a_gg, np.broadcast_to(z, a_gg.shape[:-1])[..., None]], axis=-1)
-
-
-def products(first: Array, second: Array) -> Array:
-    """All products of one entry of each last axis."""
-    return (first[..., :, None] * second[..., None, :]).reshape(*first.shape[:-1], -1)
-
-
-def with_constant(x: Array) -> Array:
-    """A 1 in front of the last axis."""
-    return np.concatenate([np.ones((*x.shape[:-1], 1)), x], axis=-1)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.models.features import BB_RANGE, cubic_basis
-from cobaya_ksz.models.model import Model
+from cobaya_ksz.models.network.cubics import BB_RANGE, cubic_basis
+from cobaya_ksz.models.network.model import NetworkModel
 from cobaya_ksz.plots.training_set import RunCurves, plot_scaling, plot_spectra
 from cobaya_ksz.training.accuracy import K_H_PER_MPC, predicted_R, true_R
-from cobaya_ksz.training.preprocessing import Examples
-from cobaya_ksz.validation.retraining import pure_samples
+from cobaya_ksz.training.examples import Examples
+from cobaya_ksz.validation.network.retraining import pure_samples
 
 FIG3_RUNS = ("L1_m9", "fgas+2sigma", "fgas-4sigma", "Jet_fgas-4sigma")
 
@@ -38,13 +38,13 @@ def suppression_against_signal(examples: Examples, path: Path, title: str) -> di
     return {"z": z, "correlation": float(np.corrcoef(np.log(signal), R)[0, 1])}
 
 
-def spectra_and_suppression(model: Model, examples: Examples, path: Path) -> dict[str, Any]:
+def spectra_and_suppression(model: NetworkModel, examples: Examples, path: Path) -> dict[str, Any]:
     """Up to 100 HODs of four runs near z = 0.6: their spectra and cubics, and R as it is and as predicted."""
     names, ell = [run.name for run in examples.training_set.runs], examples.training_set.ell_bb
     inside, curves = (ell >= BB_RANGE[0]) & (ell <= BB_RANGE[1]), []
     for name in list(dict.fromkeys(name for name in (*FIG3_RUNS, *names) if name in names))[:4]:
         shell = _nearest(examples, pure_samples(examples, names.index(name)), 0.6, 100)
-        if len(shell.a_bb):
+        if len(shell):
             spectra, cubics = (
                 shell.training_set.samples.cl_bb[:, inside],
                 np.exp(shell.a_bb @ cubic_basis(ell[inside])),

@@ -1,6 +1,6 @@
 """The trained network and the linear maps around it, in NumPy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,9 +20,15 @@ class Affine:
     def __call__(self, x: Array) -> Array:
         return (x - self.mean) @ self.matrix
 
+    @staticmethod
+    def whitening(x: Array) -> "Affine":
+        """Takes these rows to zero mean and unit covariance. A column that never varies is left near zero."""
+        covariance = np.atleast_2d(np.cov(x.T)) + 1e-10 * np.eye(x.shape[1])
+        return Affine(x.mean(axis=0), np.linalg.inv(np.linalg.cholesky(covariance)).T)
+
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Perceptron:
     """A multi-layer perceptron, plus a linear term that carries its trend past the training set."""
 
     weights: tuple[Array, ...]
@@ -36,12 +42,21 @@ class Network:
 
     def bulk(self, x: Array) -> Array:
         """In single precision and bounded memory, for many rows."""
-        layers = [(weight.astype(np.float32), bias.astype(np.float32)) for weight, bias in self._double]
         result = np.empty((len(x), len(self.biases[-1])), np.float32)
         for start in range(0, len(x), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            result[rows] = self._forward(x[rows].astype(np.float32), layers)
+            result[rows] = self._forward(x[rows].astype(np.float32), self._single)
         return result
+
+    def plus(self, constant: Array, linear: Array | float = 0.0) -> "Perceptron":
+        """The network whose output is greater by constant + x @ linear."""
+        return replace(
+            self, biases=(*self.biases[:-1], self.biases[-1] + constant), linear=self.linear + linear
+        )
+
+    @cached_property
+    def _single(self) -> list[tuple[Array, Array]]:
+        return [(weight.astype(np.float32), bias.astype(np.float32)) for weight, bias in self._double]
 
     @cached_property
     def _double(self) -> list[tuple[Array, Array]]:

@@ -1,0 +1,84 @@
+"""R as a few principal components, and the lift from one redshift to all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.models.interface import Simulations
+from cobaya_ksz.physics.interpolation import RGrid, spline_matrix
+
+# The rms error of a network's R over its wavenumbers. The lift reads nothing into smaller details of a curve.
+CURVE_ERROR = 1e-3
+_LIFT_ERROR_MODES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class SuppressionBasis:
+    """R = mean + coefficients @ components. A grid with one redshift stands for the sample's own."""
+
+    grid: RGrid
+    mean: Array  # (z, k)
+    components: Array  # (component, z, k)
+
+    def R(self, coefficients: Array) -> Array:
+        """On `grid`. Shape (..., z, k)."""
+        return self.mean + np.tensordot(coefficients, self.components, 1)
+
+    def at_all_redshifts(self, z: float, runs: Simulations, *, with_error: bool) -> "SuppressionBasis":
+        """For a sample at `z`. `with_error` appends the lift's error, whose coefficients are unit normals."""
+        if len(self.grid.z) > 1:
+            return self
+        k, tables = self.grid.k_h_per_Mpc, distinct_tables(runs)
+        grid, lifted = lift(
+            self.mean[0] + np.pad(self.components[:, 0], ((1, 0), (0, 0))), k, z, runs.grid, tables
+        )
+        components = lifted[1:] - lifted[0]
+        if with_error:
+            lifted_runs, true_runs = lift_left_out(k, z, runs)[1:]
+            errors = (lifted_runs - true_runs) / np.sqrt(len(tables))
+            # The modes are chosen where surveys look. The largest errors are at higher k.
+            mixtures = np.linalg.svd(
+                errors[..., k[-1] / 2 > grid.k_h_per_Mpc].reshape(len(errors), -1), False
+            )[0]
+            mixtures *= np.where(mixtures[0] < 0, -1, 1)
+            components = np.concatenate([components, np.tensordot(mixtures.T[:_LIFT_ERROR_MODES], errors, 1)])
+        return SuppressionBasis(grid, lifted[0], components)
+
+
+def distinct_tables(runs: Simulations) -> Array:
+    """R of the runs, without the repeats of those that borrow another's. Shape (table, z, k)."""
+    return np.unique(runs.R, axis=0)
+
+
+def lift(curves: Array, k_h_per_Mpc: Array, z: float, grid: RGrid, tables: Array) -> tuple[RGrid, Array]:
+    """R(k, z) of shape (curve, z, k), from curves R(k) at one redshift and the runs' `tables` on `grid`.
+
+    The tables' mean and principal components define a Gaussian. Its mean given a curve is mean + c @ components,
+    with c = (H H^T + `CURVE_ERROR`^2)^-1 H (curve - mean), where H is the components at the curve's points.
+    What that misses of the curve is added back, in proportion to the runs' spread at each redshift. So the curve
+    is kept exactly at its own redshift. The result is on the curves' wavenumbers, then on the tables' higher ones.
+    """
+    count = len(k_h_per_Mpc)
+    lifted = RGrid(
+        grid.z, np.append(k_h_per_Mpc, grid.k_h_per_Mpc[grid.k_h_per_Mpc > 1.05 * k_h_per_Mpc[-1]])
+    )
+    tables = grid.resample(tables, lifted.k_h_per_Mpc, grid.z)
+    mean, at_z = tables.mean(axis=0), spline_matrix(z, grid.z)
+    components = (tables - mean) / np.sqrt(max(len(tables) - 1, 1))
+    seen, offsets = at_z @ components[..., :count], curves - at_z @ mean[:, :count]
+    weights = np.linalg.solve(seen @ seen.T + count * CURVE_ERROR**2 * np.eye(len(seen)), seen @ offsets.T).T
+    missed = np.pad(offsets - weights @ seen, ((0, 0), (0, len(lifted.k_h_per_Mpc) - count)), mode="edge")
+    spread = np.sqrt(np.mean(components[..., :count] ** 2, axis=(0, 2))) + CURVE_ERROR
+    return lifted, mean + np.tensordot(weights, components, 1) + missed[:, None] * (spread / (at_z @ spread))[
+        :, None
+    ]
+
+
+def lift_left_out(k_h_per_Mpc: Array, z: float, runs: Simulations) -> tuple[RGrid, Array, Array]:
+    """Each distinct run's R as the other runs lift it from its curve at `z`, and as it is. Shapes (run, z, k)."""
+    tables, results = distinct_tables(runs), []
+    for index, curve in enumerate(runs.grid.resample(tables, k_h_per_Mpc, z)):
+        grid, lifted = lift(curve, k_h_per_Mpc, z, runs.grid, np.delete(tables, index, axis=0))
+        results.append(lifted[0])
+    return grid, np.array(results), runs.grid.resample(tables, grid.k_h_per_Mpc, grid.z)

@@ -1,0 +1,123 @@
+"""From a galaxy sample to the features (a_gg, z) of a standard shell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.measurement.types import GalaxySpectrum, HODPrior
+from cobaya_ksz.models.network.cubics import fit_cubic
+from cobaya_ksz.models.network.domain import GalaxyDomain
+from cobaya_ksz.models.network.features import galaxy_features
+from cobaya_ksz.models.sample import GG_RANGE, GalaxySample, require_multipoles
+from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.physics.halos import halos_at
+from cobaya_ksz.physics.hod import HOD_NAMES
+from cobaya_ksz.physics.settings import HaloSettings
+from cobaya_ksz.physics.spectra import galaxy_profiles, galaxy_spectrum, populate_hods
+
+HOD_LIMITS = np.array([(11.0, 15.0), (11.5, 16.0), (0.005, 2.0), (0.0, 3.0), (0.0, 10.0), (0.005, 1.0)])
+ELL_GG = np.geomspace(*GG_RANGE, 96)
+_HOD_DRAWS = 2048
+_SHARE_OUTSIDE_HODS = 0.3
+_MEAN_MASS_FLOOR_DEX = 0.01  # a fixed mean mass must still leave some draws
+_LEAST_SPREAD = 1e-3  # of a_gg, over its spread in the training set, that is worth a parameter
+
+
+@dataclass(frozen=True, eq=False)
+class GalaxyDraws:
+    """What a sample's (a_gg, z) may be: one row for a spectrum, or many weighted ones for an HOD."""
+
+    features: Array  # (draw, 5)
+    weights: Array  # they sum to 1
+    hods: Array | None = None  # (draw, 6)
+
+    @property
+    def mean(self) -> Array:
+        return self.weights @ self.features
+
+    def unit_normals(self, domain: GalaxyDomain) -> Array:
+        """Each draw along the principal axes of a_gg, in standard deviations. Shape (draw, 0 to 4)."""
+        offsets = (self.features - self.mean) @ domain.whiten.matrix
+        _, spread, axes = np.linalg.svd(offsets * np.sqrt(self.weights)[:, None], full_matrices=False)
+        # The sign of a singular vector is the library's whim, and a stored chain must keep its meaning.
+        axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+        return offsets @ axes[spread > _LEAST_SPREAD].T / spread[spread > _LEAST_SPREAD]
+
+    def slopes(self, values: Array, domain: GalaxyDomain) -> Array:
+        """Of values of shape (draw, n) in the `unit_normals`. Shape (unit normal, n)."""
+        return (self.weights * self.unit_normals(domain).T) @ (values - self.weights @ values)
+
+
+def _draw_hods(prior: HODPrior) -> Array:
+    """A Sobol sequence through the prior's Gaussians, truncated to physical values."""
+    from scipy.stats import qmc
+
+    mean, sigma = np.transpose(
+        [(prior.parameters[name].mean, prior.parameters[name].sigma) for name in HOD_NAMES]
+    )
+    low, high = ndtr((HOD_LIMITS.T - mean) / np.maximum(sigma, 1e-12))
+    uniform = qmc.Sobol(len(HOD_NAMES), seed=0).random(_HOD_DRAWS)
+    normal = ndtri(np.clip(low + (high - low) * uniform, 1e-12, 1 - 1e-12))
+    return np.clip(mean + sigma * normal, *HOD_LIMITS.T)
+
+
+def from_hod(sample: GalaxySample, prior: HODPrior, cosmology: Cosmology) -> GalaxyDraws:
+    """Draws from the HOD's prior, weighted by the likelihood of their mean halo mass."""
+    halos, settings, hods = halos_at(cosmology, sample.z), HaloSettings(), _draw_hods(prior)
+    galaxies = populate_hods(halos, hods)
+    cl_gg = galaxy_spectrum(galaxies, galaxy_profiles(halos, settings), settings, ELL_GG)
+    log_mass = galaxies.log_mean_halo_mass
+    weights = np.ones(len(hods))
+    if (mass := prior.log_mean_halo_mass) is not None:
+        weights = np.exp(-0.5 * ((log_mass - mass.mean) / max(mass.sigma, _MEAN_MASS_FLOOR_DEX)) ** 2)
+    if weights.sum() < 10:
+        low, high = np.quantile(log_mass, [0.025, 0.975])
+        raise InputError(
+            f"{sample.path}: `galaxies.log_mean_halo_mass` contradicts `galaxies.hod`, whose mean mass is "
+            f"{low:.2f} to {high:.2f}. Both take log10 of M200m in Msun/h: check them, or widen their errors."
+        )
+    features = galaxy_features(fit_cubic(ELL_GG, cl_gg, GG_RANGE), sample.z)
+    return GalaxyDraws(features, weights / weights.sum(), hods)
+
+
+def require_covered(
+    sample: GalaxySample, draws: GalaxyDraws, inside: Array, domain: GalaxyDomain, *, model: str
+) -> None:
+    """Refuse an HOD of which too little is `inside` the training set, and name its oddest parameter."""
+    if (outside := draws.weights @ ~inside) <= _SHARE_OUTSIDE_HODS:
+        return
+    mean, (low, high) = np.average(draws.hods, axis=0, weights=draws.weights), domain.hod_range  # type: ignore[arg-type]
+    worst = np.argmax(np.maximum(low - mean, mean - high) / (high - low + 1e-6))
+    raise InputError(
+        f"{sample.path}: {outside:.0%} of `galaxies.hod` lies outside the training set of model '{model}'. "
+        f"The furthest out is `{HOD_NAMES[worst]}`: it is about {mean[worst]:.4g}, and the set has "
+        f"{low[worst]:.2f} to {high[worst]:.2f}. Masses are log10 of M200m in Msun/h, and sigma is not a "
+        "logarithm. If the values are right, use the model `default`, or train a network with wider `hod_ranges`."
+    )
+
+
+def from_spectrum(
+    sample: GalaxySample, spectrum: GalaxySpectrum, cosmology: Cosmology, domain: GalaxyDomain, *, model: str
+) -> GalaxyDraws:
+    """The cubic of C_gg V / V_shell. Refuses a spectrum outside the training set."""
+    require_multipoles(spectrum)
+    ell = spectrum.ell
+    cl = spectrum.cl * sample.volume_Mpc3(cosmology) / cosmology.shell_volume_Mpc3(sample.z)
+    shot_noise = np.concatenate([[0], np.geomspace(0.1, 1e4, 200) * np.interp(GG_RANGE[1], ell, cl)])
+    features = galaxy_features(fit_cubic(ell, cl + shot_noise[:, None], GG_RANGE), sample.z)
+    inside = domain.contains(features)
+    if inside[0]:
+        return GalaxyDraws(features[:1], np.ones(1))
+    advice = (
+        "It seems to lack shot noise: add 1/n, with n per steradian, and divide out any pixel window."
+        if inside.any()
+        else "It must be C_ell of the overdensity, with shot noise and no factor of ell(ell+1)/2pi. "
+        "Check it and the redshifts. If they are right, use the model `default`, or train a network with "
+        "wider `hod_ranges`."
+    )
+    raise InputError(
+        f"{spectrum.path} (`galaxies.spectrum`) is outside the training set of model '{model}'. {advice}"
+    )

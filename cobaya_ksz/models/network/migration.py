@@ -1,0 +1,159 @@
+"""Model files of format 1, of the methods `paper` and `default`, as a `NetworkModel`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.models.interface import MODEL_ELL, Simulations
+from cobaya_ksz.models.network.basis import SuppressionBasis
+from cobaya_ksz.models.network.box_prior import BoxPrior
+from cobaya_ksz.models.network.cubics import BB_RANGE, continued_basis, fit_cubic
+from cobaya_ksz.models.network.domain import GalaxyDomain
+from cobaya_ksz.models.network.features import Whitening, galaxy_features, products, with_constant
+from cobaya_ksz.models.network.galaxies import ELL_GG
+from cobaya_ksz.models.network.gaussian_prior import GaussianPrior, HODKnowledge, hod_scaling
+from cobaya_ksz.models.network.model import NetworkModel
+from cobaya_ksz.models.network.perceptron import Affine, Perceptron
+from cobaya_ksz.models.network.wings import CUBIC, Wings, wing_terms
+from cobaya_ksz.models.runs import run_spectra
+from cobaya_ksz.models.sample import GG_RANGE
+from cobaya_ksz.physics import flamingo
+from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.physics.interpolation import RGrid
+
+Entries = Mapping[str, Any]
+
+# What each method of format 1 did, in the words of today's recipes.
+_CHOICES = {
+    "paper": ("paper", "discriminant", "own_redshift", "box", "ignored", "own", "relu"),
+    "default": ("network", "whitened", "all_redshifts", "gaussian", "sampled", "fiducial", "tanh"),
+}
+_REFIT_DRAWS = 6000
+_REFIT_ANOMALY = 1.5  # its rms in the refit. Real stacks pull a_bb beyond the training set's 1
+_WING_SHELLS, _WING_HODS = 8, 16
+
+
+def from_format_1(entries: Entries) -> NetworkModel:
+    """From the header and the arrays of a file. Raises KeyError if one is missing."""
+    names = ("Omega_b", "Omega_cdm", "Omega_nu", "hubble_km_s_Mpc", "angular_diameter_distance_Mpc")
+    cosmology = Cosmology(
+        **{name: entries[f"cosmology.{name}"] for name in (*names, "k_per_Mpc", "linear_power_Mpc3")}
+    )
+    domain = _domain(entries)
+    parts = _paper(entries, domain, cosmology) if entries["method"] == "paper" else _default(entries, domain)
+    return NetworkModel(
+        name=entries["name"],
+        source=entries["source"],
+        record=entries["record"]
+        | {"recipe": _recipe(entries["record"]["recipe"]), "migrated_from_format": 1},
+        fingerprint=entries["fingerprint"],
+        cosmology=cosmology,
+        simulations=Simulations(
+            tuple(entries["run_names"]), RGrid(entries["run_z"], entries["run_k_h_per_Mpc"]), entries["run_R"]
+        ),
+        domain=domain,
+        basis=SuppressionBasis(
+            RGrid(entries["basis.z"], entries["basis.k_h_per_Mpc"]),
+            entries["basis.mean"],
+            entries["basis.components"],
+        ),
+        **parts,
+    )
+
+
+def _recipe(old: Entries) -> dict[str, Any]:
+    *choices, activation = _CHOICES[old["method"]]
+    keys = ("method", "features", "target", "prior", "error", "cosmology")
+    kept = {key: value for key, value in old.items() if key not in ("worlds", "cosmologies")}
+    return (
+        kept
+        | dict(zip(keys, choices, strict=True))
+        | {"network": old["network"] | {"activation": activation}}
+    )
+
+
+def _affine(entries: Entries, name: str) -> Affine:
+    return Affine(entries[f"{name}.mean"], entries[f"{name}.matrix"])
+
+
+def _perceptron(entries: Entries, name: str) -> Perceptron:
+    weights, biases = (
+        tuple(entries[f"{name}.{part}.{layer}"] for layer in range(entries[f"{name}.{part}"]))
+        for part in ("weights", "biases")
+    )
+    return Perceptron(weights, biases, entries[f"{name}.linear"], entries[f"{name}.activation"])
+
+
+def _domain(entries: Entries) -> GalaxyDomain:
+    ranges = entries["record"]["recipe"]["hod_ranges"]
+    hod_range = np.transpose(
+        [ranges[name] for name in ("logM_cut", "logM_1", "log_sigma", "alpha", "kappa", "f_ic")]
+    )
+    hod_range[:, 2] = 10 ** hod_range[:, 2]
+    points, radius, z_range = (entries[f"domain.{name}"] for name in ("points", "radius", "z_range"))
+    return GalaxyDomain(_affine(entries, "domain.whiten"), points, radius, z_range, hod_range)
+
+
+def _paper(entries: Entries, domain: GalaxyDomain, cosmology: Cosmology) -> dict[str, Any]:
+    """The file has no wings. They are fitted on the halo model of its runs, redshifts and HODs."""
+    to_inputs, rng = _affine(entries, "prior.features"), np.random.default_rng(0)
+    feedback = sorted({flamingo.runs()[name].same_feedback_as for name in entries["run_names"]})
+    spectra, galaxies = [], []
+    for z in np.linspace(*domain.z_range, _WING_SHELLS):
+        for name in feedback:
+            hods = rng.uniform(*domain.hod_range, (_WING_HODS, 6))
+            cl_bb, cl_gg = run_spectra(name, cosmology, z, hods, ell_bb=MODEL_ELL, ell_gg=ELL_GG)
+            spectra.append((cl_bb, cl_gg))
+            galaxies.append(np.full(_WING_HODS, z))
+    cl_bb, cl_gg = map(np.concatenate, zip(*spectra, strict=True))
+    a_bb = fit_cubic(MODEL_ELL, cl_bb, BB_RANGE)
+    features = galaxy_features(fit_cubic(ELL_GG, cl_gg, GG_RANGE), np.concatenate(galaxies))
+    terms = wing_terms(to_inputs(np.column_stack([a_bb, features])), domain.whiten(features))
+    return {
+        "to_inputs": to_inputs,
+        "network": _perceptron(entries, "network"),
+        "prior": BoxPrior(entries["prior.low"], entries["prior.high"], np.empty((0, 0))),
+        "wings": Wings.fit(np.log(cl_bb), a_bb, terms),
+    }
+
+
+def _default(entries: Entries, domain: GalaxyDomain) -> dict[str, Any]:
+    """Format 1 passed the anomaly and the galaxies through tanh. Each function of those is refitted without."""
+    rng = np.random.default_rng(0)
+    g = np.resize(domain.points, (_REFIT_DRAWS, 5)).astype(float)
+    anomaly = _REFIT_ANOMALY * rng.standard_normal((_REFIT_DRAWS, 4))
+    old_g, old_anomaly = with_constant(2.5 * np.tanh(g / 2.5)), 6 * np.tanh(anomaly / 6)
+    inputs, terms = np.column_stack([anomaly, g]), with_constant(g)
+
+    network = _perceptron(entries, "network")
+    coefficients = network(np.column_stack([old_anomaly, g]))
+    correction = np.linalg.lstsq(with_constant(inputs), coefficients - network(inputs))[0]
+    tanh_slope = np.linalg.lstsq(coefficients[:, :1], np.tanh(coefficients[:, 0]))[0]
+
+    mean, scatter = _perceptron(entries, "prior.mean"), entries["prior.scatter"]
+    departure = products(np.column_stack([old_g, old_anomaly]), old_g) @ entries["prior.shape"]
+    departure += (mean(g) + anomaly @ scatter) @ (continued_basis(MODEL_ELL) - CUBIC)
+    shape = np.linalg.lstsq(wing_terms(inputs, g), departure, rcond=1e-6)[0]
+
+    to_old = np.linalg.lstsq(terms, old_g)[0]
+    shared = np.einsum("ip,paqb,jq->iajb", to_old, entries["prior.shared"], to_old)
+
+    def covariance(own: str) -> Array:
+        size = np.linalg.lstsq(terms, np.exp(old_g @ entries[f"{own}.ln_size"] / 2))[0]
+        return shared + np.einsum("p,ab,q->paqb", size, entries[f"{own}.matrix"], size)
+
+    whitening = Whitening(domain.whiten, mean, scatter)
+    given_hod = HODKnowledge(
+        hod_scaling(entries["prior.given_hod.low"], entries["prior.given_hod.high"]),
+        _perceptron(entries, "prior.given_hod.mean"),
+        covariance("prior.given_hod.own"),
+    )
+    return {
+        "to_inputs": whitening,
+        "network": network.plus(correction[0], correction[1:]),
+        "prior": GaussianPrior(whitening, covariance("prior.own"), given_hod),
+        "wings": Wings(shape, entries["prior.shape_covariance"]),
+        "error_slope": tanh_slope * entries["prior.residual_trend"],
+    }

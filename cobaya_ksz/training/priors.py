@@ -1,0 +1,74 @@
+"""Fitting a network's prior on a_bb, and the error that is sampled with it."""
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.models.network.features import A_BB, GALAXIES, Whitening, with_constant
+from cobaya_ksz.models.network.gaussian_prior import GaussianPrior, HODKnowledge, hod_inputs, hod_scaling
+from cobaya_ksz.training.examples import Examples
+from cobaya_ksz.training.recipe import Recipe
+from cobaya_ksz.training.targets import Target
+from cobaya_ksz.training.tensorflow_fit import fit_perceptron
+
+_NEARLY_PURE = 0.15  # the weight of other feedback in a mixture that still stands for one
+
+
+def second_moment(rows: Array) -> Array:
+    return rows.T @ rows / len(rows)
+
+
+def unseen_feedback_covariance(
+    inputs: Array, target: Target, residual: Array, examples: Examples, recipe: Recipe
+) -> Array:
+    """How far the network's squared error grows beyond `residual` on feedback that it never saw.
+
+    The network is trained again without each feedback model in turn. The models weigh the same.
+    """
+    weights, growth = examples.training_set.samples.weights, []
+    for group in examples.training_set.feedback_groups:
+        without, itself = (
+            ~weights[:, group].any(axis=1),
+            np.abs(weights[:, group].sum(axis=1) - 1) < _NEARLY_PURE,
+        )
+        if itself.any() and (without & examples.validation).any() and (without & ~examples.validation).any():
+            network = target.fit(inputs, examples.validation, recipe, without)
+            unseen = target.coefficients[itself] - network.bulk(inputs[itself])
+            growth.append(second_moment(unseen) - second_moment(residual[itself]))
+    if not growth:
+        raise InputError(
+            f"{recipe.path}: `error: sampled` trains without each feedback model in turn, and this training set has "
+            "too few samples for that. Add runs or HODs, or write `error: ignored`."
+        )
+    values, vectors = np.linalg.eigh(np.mean(growth, axis=0))
+    return (vectors * np.maximum(values, 0)) @ vectors.T
+
+
+def quadratic_covariance(unknowns: Array, terms: Array, run: Array) -> Array:
+    """`GaussianPrior.covariance`: each run's unknowns are linear in the terms, plus a scatter common to all."""
+    tensor, left = np.zeros((terms.shape[1], unknowns.shape[1]) * 2), unknowns.copy()
+    for rows in (run == label for label in np.unique(run)):
+        slopes = np.linalg.lstsq(terms[rows], unknowns[rows], rcond=1e-6)[0]
+        tensor += rows.mean() * np.multiply.outer(slopes, slopes)
+        left[rows] -= terms[rows] @ slopes
+    tensor[0, :, 0, :] += second_moment(left)
+    return tensor
+
+
+def fit_gaussian_prior(
+    whitening: Whitening, residual: Array, unseen: Array, examples: Examples, recipe: Recipe
+) -> GaussianPrior:
+    """`residual` is each sample's error, and `unseen` its growth on new feedback. Both are empty if ignored."""
+    samples, whitened = examples.training_set.samples, whitening(examples.features)
+    unknowns, terms = np.column_stack([whitened[:, A_BB], residual]), with_constant(whitened[:, GALAXIES])
+
+    def covariance(values: Array) -> Array:
+        tensor = quadratic_covariance(values, terms, samples.run)
+        tensor[0, 4:, 0, 4:] += unseen
+        return tensor
+
+    inputs = hod_inputs(samples.hod, samples.z)
+    scaling = hod_scaling(inputs.min(axis=0), inputs.max(axis=0))
+    mean = fit_perceptron(scaling(inputs), unknowns, examples.validation, recipe.network, seed=recipe.seed)
+    given_hod = HODKnowledge(scaling, mean, covariance(unknowns - mean.bulk(scaling(inputs))))
+    return GaussianPrior(whitening, covariance(unknowns), given_hod)

@@ -1,0 +1,1 @@
+"""The tests of a network, among them the figures of the paper."""

@@ -1,0 +1,113 @@
+"""Noisy mock measurements of samples whose R is known."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.forecast.noise import cmb_spectrum, instrument_noise
+from cobaya_ksz.inference.posterior import fit
+from cobaya_ksz.inference.projection import projection
+from cobaya_ksz.measurement import Apertures, Bands, Galaxies, GalaxySpectrum, Gaussian, HODPrior, Measurement
+from cobaya_ksz.measurement.io.bandpowers import top_hat_bands
+from cobaya_ksz.measurement.io.stack import gaussian_beam
+from cobaya_ksz.models.network.cubics import BB_RANGE
+from cobaya_ksz.models.network.model import NetworkModel
+from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
+from cobaya_ksz.physics.hod import HOD_LIMITS, HOD_NAMES
+from cobaya_ksz.training.accuracy import true_R
+from cobaya_ksz.training.training_set import TrainingSet
+from cobaya_ksz.validation.coverage import K_H_PER_MPC, score
+
+Observer = Callable[[TrainingSet], Measurement]
+
+_PATH = Path("mock")
+_SAMPLES = 600
+_HOD_ERRORS = np.array([0.1, 0.1, 0.1, 0.15, 0.4, 0.1])  # about those of DESI's luminous red galaxies
+_NEIGHBOUR_CORRELATION = 0.7  # of a stack's apertures
+
+
+@cache
+def _paper_survey() -> tuple[Bands, Array]:
+    """The 20 bands of section III, and the shape of their errors."""
+    edges = np.linspace(*BB_RANGE, 21).astype(int)
+    bands = top_hat_bands(edges[:-1], edges[1:] - 1)
+    noise = cmb_spectrum(BB_RANGE[1])[bands.ell.astype(int)] + instrument_noise(bands.ell, 5.0, 1.5)
+    return bands, np.sqrt(bands.windows @ (noise / bands.ell))
+
+
+def _galaxies(one: TrainingSet) -> Galaxies:
+    shell = one.samples.z[0] + np.array([-0.5, 0.5]) * SHELL_DEPTH_Z
+    return Galaxies(shell, None, GalaxySpectrum(one.ell_gg, one.samples.cl_gg[0].astype(float), _PATH))
+
+
+def _signal(measurement: Measurement, one: TrainingSet) -> Array:
+    return projection(measurement, one.samples.sigma_v_km_s[0]) @ np.exp(one.ln_spectra()[0])
+
+
+def exact_bandpowers(one: TrainingSet, signal_to_noise: float) -> Measurement:
+    """Noise-free bandpowers of a set's first sample, with true velocities."""
+    bands, shape = _paper_survey()
+    blank = Measurement(
+        _PATH, bands, np.empty(0), np.empty(0), Gaussian(1.0), _galaxies(one), exact_velocities=True
+    )
+    signal = _signal(blank, one)
+    sigma = shape * np.linalg.norm(signal / shape) / signal_to_noise
+    return replace(blank, data=signal, covariance=np.diag(sigma**2))
+
+
+def blank_stack(one: TrainingSet) -> Measurement:
+    """Nine apertures from 1 to 6 arcmin with a beam of 1.6, and a velocity factor known to 10%."""
+    ell = np.arange(20001.0)
+    apertures = Apertures(np.linspace(1, 6, 9), ell, gaussian_beam(ell, 1.6))
+    return Measurement(_PATH, apertures, np.empty(0), np.empty(0), Gaussian(1.0, 0.1), _galaxies(one))
+
+
+def exact_stack(one: TrainingSet, signal_to_noise: float, rng: np.random.Generator) -> Measurement:
+    """A noise-free stack of a set's first sample, with correlated errors in proportion to the signal."""
+    stack = exact_like(blank_stack(one), one, rng)
+    signal, steps = _signal(stack, one), np.arange(len(stack.data))
+    correlation = _NEIGHBOUR_CORRELATION ** np.abs(steps - steps[:, None])
+    variance = np.linalg.inv(correlation).sum() / signal_to_noise**2
+    return replace(stack, covariance=variance * np.outer(signal, signal) * correlation)
+
+
+def with_hod(measurement: Measurement, one: TrainingSet, rng: np.random.Generator) -> Measurement:
+    """In place of the galaxy spectrum, a noisy estimate of the sample's HOD."""
+    estimate = np.clip(rng.normal(one.samples.hod[0], _HOD_ERRORS), *np.transpose([*HOD_LIMITS.values()]))
+    prior = HODPrior(dict(zip(HOD_NAMES, map(Gaussian, estimate, _HOD_ERRORS), strict=True)))
+    return replace(measurement, galaxies=replace(measurement.galaxies, clustering=prior))
+
+
+def exact_like(template: Measurement, one: TrainingSet, rng: np.random.Generator) -> Measurement:
+    """A set's first sample with a real measurement's bins and covariance, and a velocity factor from its prior."""
+    factor = rng.normal(template.velocity_factor.mean, template.velocity_factor.sigma)
+    return replace(template, data=factor * _signal(template, one), galaxies=_galaxies(one))
+
+
+def with_noise(measurement: Measurement, rng: np.random.Generator) -> Measurement:
+    noise = np.linalg.cholesky(measurement.covariance) @ rng.standard_normal(len(measurement.data))
+    return replace(measurement, data=measurement.data + noise)
+
+
+def score_mocks(
+    model: NetworkModel, unseen: TrainingSet, observe: Observer, count: int, rng: np.random.Generator
+) -> Array:
+    """Observe samples that the model never saw, add noise, and fit them as a user would. Shape (mock, 3, k)."""
+    low, high = model.domain.z_range + np.array([0.5, -0.5]) * SHELL_DEPTH_Z  # the whole shell must fit in
+    rows = np.flatnonzero((unseen.samples.z > low - 1e-6) & (unseen.samples.z < high + 1e-6))
+    scores = np.full((count, 3, len(K_H_PER_MPC)), np.nan)
+    chosen = np.resize(rng.permutation(rows), count * bool(len(rows)))
+    for mock, index in enumerate(tqdm(chosen, desc="mocks", disable=None, leave=False)):
+        one = unseen.subset(np.array([index]))
+        try:
+            posterior = fit(with_noise(observe(one), rng), model, samples=_SAMPLES, seed=mock)
+        except InputError:
+            continue
+        scores[mock] = score(posterior.R_samples(K_H_PER_MPC)[:, 0], true_R(one, K_H_PER_MPC)[0])
+    return scores
