@@ -133,8 +133,7 @@ def _training_truth(path: Path, index: int) -> "tuple[Truth, CosmologyParameters
         ),
         cl_gg=cl_gg,
         cl_template=(samples.sigma_v_km_s[index] / C_KM_S) ** 2 * cl_gg,
-        R_z=training_set.R_z,
-        R_k_h_per_Mpc=training_set.R_k_h_per_Mpc,
+        grid=training_set.grid,
         R_table=np.tensordot(samples.weights[index], training_set.run_R, 1),
     )
     return truth, training_set.runs[samples.cosmology[index]].cosmology

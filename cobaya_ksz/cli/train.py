@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipe", type=Path, help="a recipe, such as training/default.yaml")
+    parser.add_argument("recipe", type=Path, help="a recipe, such as training/paper.yaml")
     parser.add_argument(
         "-o",
         "--output",
@@ -49,6 +49,10 @@ def _needs(recipe: "Recipe", work_dir: Path) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    _train_network(arguments)
+
+
+def _train_network(arguments: argparse.Namespace) -> None:
     from cobaya_ksz.models.model_file import save_model
     from cobaya_ksz.plots.validation import plot_errors
     from cobaya_ksz.training.accuracy import K_H_PER_MPC

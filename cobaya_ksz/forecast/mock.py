@@ -11,10 +11,11 @@ from cobaya_ksz.forecast import noise
 from cobaya_ksz.forecast.survey import Survey
 from cobaya_ksz.measurement import Galaxies, GalaxySpectrum, Gaussian, Measurement
 from cobaya_ksz.measurement.io.bandpowers import top_hat_bands
+from cobaya_ksz.models.runs import run_spectra
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.physics.constants import C_KM_S, SHELL_DEPTH_Z
 from cobaya_ksz.physics.cosmology import compute_cosmology
-from cobaya_ksz.physics.spectra import shell_spectra
+from cobaya_ksz.physics.interpolation import RGrid
 
 _ELL = np.geomspace(50, 6000, 96).round()
 
@@ -29,13 +30,11 @@ class Truth:
     cl_bb: Array
     cl_gg: Array
     cl_template: Array
-    R_z: Array
-    R_k_h_per_Mpc: Array
+    grid: RGrid
     R_table: Array  # (z, k)
 
     def R(self, k_h_per_Mpc: Array, z: float) -> Array:
-        at_z = CubicSpline(self.R_z, self.R_table)(z)
-        return CubicSpline(np.log(self.R_k_h_per_Mpc), at_z)(np.log(k_h_per_Mpc))
+        return self.grid.resample(self.R_table, k_h_per_Mpc, z)[0]
 
 
 def halo_model_truth(survey: Survey) -> Truth:
@@ -45,7 +44,7 @@ def halo_model_truth(survey: Survey) -> Truth:
     z = low + (high - low) * (np.arange(count) + 0.5) / count
     share = cosmology.shell_volume_Mpc3(z) / cosmology.shell_volume_Mpc3(z).sum()
     shells = [
-        shell_spectra(cosmology, at, survey.hod[None], ell_bb=_ELL, ell_gg=_ELL, run=survey.feedback)
+        run_spectra(survey.feedback, cosmology, at, survey.hod[None], ell_bb=_ELL, ell_gg=_ELL)
         for at in z
     ]
     cl_bb, cl_gg = np.array(shells)[:, :, 0].transpose(1, 0, 2)
@@ -60,8 +59,7 @@ def halo_model_truth(survey: Survey) -> Truth:
         cl_bb=share @ cl_bb,
         cl_gg=power_share @ cl_gg,
         cl_template=(power_share * velocity_variance) @ cl_gg,
-        R_z=R_z,
-        R_k_h_per_Mpc=R_k_h_per_Mpc,
+        grid=RGrid(R_z, R_k_h_per_Mpc),
         R_table=tables[survey.feedback],
     )
 

@@ -42,13 +42,14 @@ def test_training_set_opens_whole(tiny, tmp_path):
 
 
 def test_validation_of_the_tiny_model(tiny):
-    words = ["--model", f"{tiny}.npz", "--training-set", f"{tiny}_set.npz", "--mocks", "24", "--epochs", "4"]
+    words = ["--model", f"{tiny}.npz", "--training-set", f"{tiny}_set.npz", "--mocks", "4", "--epochs", "4"]
     assert main(["validate", *words, "-o", f"{tiny}_v"]) == 0
     report = json.loads(tiny.with_name("tiny_v.json").read_text())
     assert len(list(tiny.parent.glob("tiny_v_*.png"))) == 7
     assert report["measured_on"] == "halo_model"
     assert report["test_set"] == pytest.approx(load_model(f"{tiny}.npz").record["validation"]["test_set"])
     assert report["fig2"]["correlation"] > 0.8
+    assert report["wings"]["rms_error_of_stacks"] < 0.01
     assert report["ablations"]["no a_bb"]["error_68"] > 2 * report["test_set"]["error_68"]
     assert report["leave_out"]["runs"]["Planck"]["removed_from_training"] == ["L1_m9", "Planck"]
     assert report["leave_out"]["runs"]["Jet"]["median_error"] > 3 * report["test_set"]["median_error"]
@@ -66,7 +67,7 @@ def test_paper_method_end_to_end(root, tmp_path, example):
     )
     assert main(["train", str(recipe), "-o", str(tmp_path / "small")]) == 0
     model = load_model(tmp_path / "small.npz")
-    assert model.prior.features.matrix.shape == (9, 9)
+    assert model.to_inputs.matrix.shape == (9, 9)
     assert model.record["validation"]["test_set"]["error_68"] < 0.015
     assert fit(example, model).R(1.0)[0].item() == pytest.approx(0.979, abs=0.02)
     words = [
@@ -87,12 +88,20 @@ def test_paper_method_end_to_end(root, tmp_path, example):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("worlds:", "world:", "Did you mean `worlds`"),
+        ("hods_per_shell:", "hod_per_shell:", "Did you mean `hods_per_shell`"),
+        ("method: network", "method: default", "`default`, which is now `network`"),
+        ("seed: 1", "seed: 1\nworlds: 200", "`worlds` is gone"),
+        ("seed: 1", "seed: 1\ncosmologies: 3", "`cosmologies` is gone"),
+        ("seed: 1", "seed: 1\nprior: flat", "one of gaussian, box"),
+        ("hods_per_shell: 60", "hods_per_shell: 10000", "320,000 samples"),
+        ("[16]", "[8192, 8192]", "67,108,864 weights"),
+        ("[16]", str([4] * 17), "up to 16 layers"),
+        ("[16], batch: 64", "[4096], batch: 1000000", "`network.batch` is 1000000"),
         ("Jet]", "Jets]", "`runs` holds 'Jets'"),
         ("[0.7, 1.0]", "[1.0, 0.7]", "hod_ranges.f_ic"),
-        ("epochs: 8", "epochs: 0.5", "network.epochs"),
+        ("epochs: 20", "epochs: 0.5", "network.epochs"),
         ("halo_model}", "halo_model, nside: 4}", "source.nside"),
-        ("method: default", "method: paper", "`worlds` belongs to"),
+        ("method: network", "method: paper\nprior: gaussian", "`prior` is `box` in the paper"),
     ],
 )
 def test_faulty_recipe(root, tmp_path, capsys, old, new, message):

@@ -52,15 +52,13 @@ def make_recipe(universes):
     def make(folder, source, **changes):
         recipe = {
             "name": "closure",
-            "method": "default",
+            "method": "network",
             "seed": 3,
             "source": {"kind": "lightcones", "nside": 256, "lmax": 379, "threads": 1} | source,
             "runs": [universe.run for universe in universes],
             "z_range": [0.1, 0.15],
             "hod_ranges": TABLE_1,
             "hods_per_shell": 40,
-            "worlds": 60,
-            "cosmologies": 2,
             "network": {"hidden": [16], "batch": 64, "epochs": 30, "learning_rate": 0.01},
         }
         path = folder / "recipe.yaml"

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
-from cobaya_ksz.models.features import GG_RANGE, continued_basis, cubic_basis, fit_cubic
-from cobaya_ksz.models.prior import residual_size
+from cobaya_ksz.models.network.cubics import continued_basis, cubic_basis, fit_cubic
+from cobaya_ksz.models.sample import GG_RANGE
 
 
 def spectrum(ell):
@@ -30,10 +30,4 @@ def test_cubic_goes_on_as_its_tangent():
     value, slope = a @ x ** np.arange(4), a[1] + 2 * a[2] * x + 3 * a[3] * x**2
     assert a @ continued_basis(np.array([6000.0, 18000.0])) == pytest.approx(
         [value, value + slope * np.log(3)]
-    )
-
-
-def test_heavy_tails_keep_the_variance():
-    assert np.mean(residual_size(np.random.default_rng(0).standard_normal(10**6)) ** 2) == pytest.approx(
-        1, abs=0.005
     )

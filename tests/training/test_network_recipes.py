@@ -1,0 +1,111 @@
+"""The parts of a network's training."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cobaya_ksz import InputError, fit, load_model
+from cobaya_ksz.models.network.features import with_constant
+from cobaya_ksz.physics import flamingo
+from cobaya_ksz.training import halo_source
+from cobaya_ksz.training.accuracy import relative_errors, summarise_errors
+from cobaya_ksz.training.examples import in_fiducial_cosmology, make_examples
+from cobaya_ksz.training.pipeline import train
+from cobaya_ksz.training.priors import quadratic_covariance
+from cobaya_ksz.training.recipe_file import load_recipe
+from cobaya_ksz.training.training_set import load_training_set, save_training_set
+from cobaya_ksz.validation.network.retraining import folds
+
+RUNS = tuple(flamingo.runs().values())
+
+
+@pytest.fixture(scope="module")
+def recipe(root):
+    """The shipped recipe with another seed, so that the shipped model has seen none of its samples."""
+    return replace(load_recipe(root / "training/paper.yaml"), seed=2024, z_range=(0.55, 0.65), hods_per_shell=8)
+
+
+@pytest.fixture(scope="module")
+def fresh(recipe):
+    return make_examples(halo_source.build_training_set(recipe), recipe)
+
+
+def test_the_shipped_network_comes_from_the_shipped_recipe(root):
+    mapping = load_recipe(root / "training/paper.yaml").as_mapping()
+    assert load_model("paper").record["recipe"] == json.loads(json.dumps(mapping))
+
+
+def test_the_shipped_network_has_the_papers_accuracy_on_fresh_samples(fresh):
+    """This fails if the gas model changes and `paper` is not trained again."""
+    by_stellar_mass, model = fresh.training_set.samples.by_stellar_mass, load_model("paper")
+    assert summarise_errors(relative_errors(model, fresh[~by_stellar_mass]))["error_95"] < 0.01  # Fig. 5
+    assert summarise_errors(relative_errors(model, fresh[by_stellar_mass]))["median_error"] < 0.005  # Fig. 7
+
+
+def test_no_left_out_feedback_stays_in_a_fold(fresh):
+    all_folds, weights = folds(fresh), fresh.training_set.samples.weights
+    assert sorted(run for fold in all_folds for run in fold.tested) == list(range(14))
+    for fold in all_folds:
+        seen = {RUNS[run].same_feedback_as for run in np.flatnonzero(weights[fold.kept].any(axis=0))}
+        left_out = {RUNS[run].same_feedback_as for run in fold.tested}
+        assert seen == {run.same_feedback_as for run in RUNS} - left_out
+
+
+def test_in_the_fiducial_cosmology_LS8_is_L1_m9(recipe):
+    fixed = {name: (high, high) for name, (_, high) in recipe.hod_ranges.items()}
+    own = halo_source.build_training_set(replace(recipe, run_names=("L1_m9", "LS8"), hod_ranges=fixed))
+    moved, by_hod = in_fiducial_cosmology(own), ~own.samples.by_stellar_mass
+    before, after, wanted = (
+        each.samples[by_hod & (own.samples.run == run)] for each, run in ((own, 1), (moved, 1), (own, 0))
+    )
+    assert np.median(before.cl_bb / wanted.cl_bb) < 0.9
+    for name in ("cl_bb", "cl_gg", "sigma_v_km_s"):
+        np.testing.assert_allclose(getattr(after, name), getattr(wanted, name), rtol=1e-5)
+    assert np.array_equal(moved.run_R, own.run_R)  # it was borrowed from the fiducial cosmology
+    measured = in_fiducial_cosmology(replace(own, provenance={}))
+    np.testing.assert_allclose(1 - measured.run_R[1], (1 - own.run_R[1]) * (0.0486 / 0.306) / (0.0473 / 0.305), rtol=1e-3)
+
+
+def test_a_covariance_that_grows_with_the_galaxies_is_recovered():
+    rng = np.random.default_rng(0)
+    run, slopes = np.repeat(np.arange(9), 5000), rng.standard_normal((9, 2, 3))
+    terms = with_constant(rng.standard_normal((len(run), 1)))
+    unknowns = np.einsum("ip,ipa->ia", terms, slopes[run]) + 0.5 * rng.standard_normal((len(run), 3))
+    at = np.array([1.0, 2.0])
+    expected = (at @ slopes).T @ (at @ slopes) / 9 + 0.25 * np.eye(3)
+    found = np.einsum("p,paqb,q->ab", at, quadratic_covariance(unknowns, terms, run), at)
+    assert found == pytest.approx(expected, abs=0.08)
+
+
+def test_too_few_samples_are_refused(fresh, recipe):
+    with pytest.raises(InputError, match="Raise `hods_per_shell`"):
+        make_examples(fresh.training_set.subset(np.arange(50)), recipe)
+
+
+@pytest.mark.parametrize(
+    ("name", "choices"),
+    [
+        ("default", {"features": "discriminant", "error": "ignored"}),
+        ("paper", {"prior": "box", "target": "own_redshift"}),
+    ],
+)
+def test_stored_sets_open_whole_and_train_with_other_choices(root, tmp_path, name, choices):
+    folder = root / "tests/data/format_1"
+    stored = load_training_set(folder / f"{name}_set.npz")
+    save_training_set(stored, tmp_path / "copy.npz")
+    with np.load(folder / f"{name}_set.npz") as before, np.load(tmp_path / "copy.npz") as after:
+        assert sorted(before) == sorted(after)
+        assert all(before[key].tobytes() == after[key].tobytes() for key in before)
+    recipe = replace(load_recipe(root / "training/tiny.yaml"), **choices)
+    (R,), (sigma,) = fit(folder / "bandpowers.yaml", train(stored, recipe)[0], samples=1000).R([1, 5])
+    assert np.all(np.abs(R - [0.9794, 0.8664]) < 2 * sigma)
+    assert np.all(sigma < 0.05)
+
+
+def test_whole_mixtures_are_held_out(root, recipe):
+    examples = make_examples(load_training_set(root / "tests/data/format_1/default_set.npz"), recipe)
+    world = examples.training_set.samples.world
+    assert examples.test.any()
+    assert not set(world[examples.test]) & set(world[examples.fitted])
