@@ -59,11 +59,15 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("--mocks and --epochs must be at least 1.")
     model = load_model(arguments.model)
     if not isinstance(model, NetworkModel):
-        raise InputError(f"--model {arguments.model} is no network, and these tests are of networks. Use --model paper.")
+        raise InputError(
+            f"--model {arguments.model} is no network, and these tests are of networks. Use --model paper."
+        )
     _validate_network(model, arguments)
 
 
-def _choose_parts(model: "Model", known: Sequence[str], arguments: argparse.Namespace) -> tuple[list[str], Path]:
+def _choose_parts(
+    model: "Model", known: Sequence[str], arguments: argparse.Namespace
+) -> tuple[list[str], Path]:
     """The parts to run, and the prefix of their files, which it claims."""
     parts = arguments.only or list(known)
     if unknown := [part for part in parts if part not in known]:
@@ -102,7 +106,9 @@ def _validate_network(model: "NetworkModel", arguments: argparse.Namespace) -> N
     recipe, path = Recipe.from_mapping(model.record["recipe"]), arguments.training_set
     training_set = load_training_set(path) if path else halo_source.build_training_set(recipe)
     examples = make_examples(training_set, recipe)
-    recipe = replace(recipe, network=replace(recipe.network, epochs=arguments.epochs or recipe.network.epochs))
+    recipe = replace(
+        recipe, network=replace(recipe.network, epochs=arguments.epochs or recipe.network.epochs)
+    )
     setup = Setup(model, recipe, examples, like, arguments.mocks, arguments.leave_out, arguments.seed, prefix)
     report = {
         "model": model.description,

@@ -44,8 +44,7 @@ def halo_model_truth(survey: Survey) -> Truth:
     z = low + (high - low) * (np.arange(count) + 0.5) / count
     share = cosmology.shell_volume_Mpc3(z) / cosmology.shell_volume_Mpc3(z).sum()
     shells = [
-        run_spectra(survey.feedback, cosmology, at, survey.hod[None], ell_bb=_ELL, ell_gg=_ELL)
-        for at in z
+        run_spectra(survey.feedback, cosmology, at, survey.hod[None], ell_bb=_ELL, ell_gg=_ELL) for at in z
     ]
     cl_bb, cl_gg = np.array(shells)[:, :, 0].transpose(1, 0, 2)
     # Shells are uncorrelated, and the spectrum of each goes as one over its depth.

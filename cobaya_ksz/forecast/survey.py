@@ -14,11 +14,11 @@ from cobaya_ksz.measurement.io.galaxy_section import read_hod
 from cobaya_ksz.measurement.io.load import read_survey_label, read_velocity_correlation
 from cobaya_ksz.measurement.io.scale_cuts import read_band_edges
 from cobaya_ksz.measurement.io.tables import read_curve, rising
+from cobaya_ksz.models.interface import BB_RANGE
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.physics.constants import T_CMB_MUK
 
 _KEYS = ("cmb", "f_sky", "ell_range", "bands", "galaxies", "velocity_correlation", "feedback", "survey")
-_ELL_RANGE = (1000, 6000)  # of the models (Eq. 18)
 _Z_RANGE = (0.1, 2.0)  # where the halo model is meant to hold
 
 
@@ -40,8 +40,8 @@ def load_survey(path: Path) -> Survey:
     document = read_document(path, _KEYS)
     cmb = document.section("cmb", ("beam_fwhm_arcmin", "noise_muK_arcmin", "foregrounds"))
     edges = read_band_edges(document)
-    if edges[0] < _ELL_RANGE[0] or edges[-1] > _ELL_RANGE[1]:
-        raise document.error("ell_range", f"must lie within the models' range, {list(_ELL_RANGE)}.")
+    if edges[0] < BB_RANGE[0] or edges[-1] > BB_RANGE[1]:
+        raise document.error("ell_range", f"must lie within the models' range, {list(BB_RANGE)}.")
     galaxies = document.section("galaxies", ("z_range", "hod"))
     low, high = galaxies.interval("z_range")
     if low < _Z_RANGE[0] or high > _Z_RANGE[1]:

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
@@ -12,17 +12,21 @@ from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.models.interface import Model
+from cobaya_ksz.models.network.migration import FORMAT_1_METHODS, from_format_1
+from cobaya_ksz.models.network.model import NetworkModel
 
 FORMAT_VERSION = 2
 SHIPPED = ("default", "paper")
 MAX_FILE_BYTES = 2**30
-_METHODS = {"gas_model": GasModel}
+_METHODS = {"gas_model": GasModel, "network": NetworkModel}
 
 
 def _flatten(thing: Any, prefix: str, header: dict[str, Any], arrays: dict[str, Array]) -> None:
     for name in (field.name for field in fields(thing) if field.init):
         value, key = getattr(thing, name), prefix + name
         if is_dataclass(value):
+            if get_args(get_type_hints(type(thing))[name]):  # the field may hold one of several classes
+                header[key] = type(value).__name__
             _flatten(value, key + ".", header, arrays)
         elif isinstance(value, np.ndarray):
             arrays[key] = value
@@ -39,6 +43,8 @@ def _build(kind: Any, prefix: str, entries: dict[str, Any]) -> Any:
         key = prefix + name
         if is_dataclass(hints[name]):
             values[name] = _build(hints[name], key + ".", entries)
+        elif choices := {each.__name__: each for each in get_args(hints[name]) if is_dataclass(each)}:
+            values[name] = _build(choices[entries[key]], key + ".", entries)
         elif hasattr(hints[name], "_fields"):  # a named tuple of numbers
             values[name] = hints[name](*entries[key])
         elif hints[name] == tuple[Array, ...]:
@@ -73,8 +79,10 @@ def load_model(model: str | Path = "default") -> Model:
         name for name, array in arrays.items() if array.dtype.kind not in "fi" or np.isnan(array).any()
     ]:
         raise InputError(f"{path}: {damaged[0]} is not all numbers. Train the model again.")
-    fingerprint = hashlib.sha256(path.read_bytes()).hexdigest()
+    entries = header | arrays | {"fingerprint": hashlib.sha256(path.read_bytes()).hexdigest()}
     try:
-        return _build(_METHODS[header["method"]], "", header | arrays | {"fingerprint": fingerprint})
+        if entries["method"] in FORMAT_1_METHODS:
+            return from_format_1(entries)
+        return _build(_METHODS[entries["method"]], "", entries)
     except KeyError as error:
         raise InputError(f"{path}: the model file lacks {error}. Copy it again or train it again.") from None

@@ -6,7 +6,8 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.models.network.cubics import BB_RANGE, fit_cubic
+from cobaya_ksz.models.interface import BB_RANGE
+from cobaya_ksz.models.network.cubics import fit_cubic
 from cobaya_ksz.models.network.features import A_BB, GALAXIES
 from cobaya_ksz.models.runs import run_spectra
 from cobaya_ksz.models.sample import GG_RANGE

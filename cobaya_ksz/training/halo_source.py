@@ -7,9 +7,9 @@ from tqdm import tqdm
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.models.interface import MODEL_ELL
 from cobaya_ksz.models.network.galaxies import ELL_GG
-from cobaya_ksz.models.runs import run_spectra
+from cobaya_ksz.models.runs import central_stellar_mass_Msun, occupation_spectra, run_spectra
 from cobaya_ksz.physics import flamingo
-from cobaya_ksz.physics.cosmology import Cosmology, compute_cosmology
+from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.physics.halos import MASS_MSUN_H
 from cobaya_ksz.training.recipe import Recipe
 from cobaya_ksz.training.training_set import Samples, TrainingSet
@@ -18,21 +18,15 @@ LOG10_STELLAR_MASS_CUT_MSUN = 11.3
 STELLAR_MASS_SCATTER_DEX = 0.2
 
 
-def stellar_mass_occupation(node_mass_Msun_h: Array, stellar_mass_Msun: Array) -> tuple[Array, Array]:
-    """Centrals and satellites above the cut in stellar mass, of shape (1, `MASS_MSUN_H`)."""
-    log_stars = np.interp(np.log(MASS_MSUN_H), np.log(node_mass_Msun_h), np.log10(stellar_mass_Msun.clip(1)))
+def stellar_mass_occupation(stellar_mass_Msun: Array) -> tuple[Array, Array]:
+    """Centrals and satellites above the cut, of shape (1, `MASS_MSUN_H`), from the centrals' mean stellar mass."""
+    log_stars = np.log10(stellar_mass_Msun)
     centrals = erfc((LOG10_STELLAR_MASS_CUT_MSUN - log_stars) / (np.sqrt(2) * STELLAR_MASS_SCATTER_DEX)) / 2
     # A satellite keeps the stars it had at infall. Infall masses follow Jiang & van den Bosch 2014,
     # and half of the subhalos survive.
     ratio = np.minimum(MASS_MSUN_H / MASS_MSUN_H[:, None], 3)
     subhalos = 0.5 * 0.22 * ratio**-0.91 * np.exp(-6 * ratio**3) * np.log(MASS_MSUN_H[1] / MASS_MSUN_H[0])
     return centrals[None], (subhalos @ centrals)[None]
-
-
-def _stellar_mass_spectra(name: str, cosmology: Cosmology, z: float) -> tuple[Array, Array]:
-    return run_spectra(
-        name, cosmology, z, np.array([[12.85, 14.0, 0.3, 1.0, 0.7, 0.9]]), ell_bb=MODEL_ELL, ell_gg=ELL_GG
-    )  # TEMP
 
 
 def build_training_set(recipe: Recipe) -> TrainingSet:
@@ -43,7 +37,10 @@ def build_training_set(recipe: Recipe) -> TrainingSet:
         for z in recipe.redshifts.tolist():
             hods = recipe.draw_hods(recipe.hods_per_shell, rng)
             by_hod = run_spectra(run.name, cosmology, z, hods, ell_bb=MODEL_ELL, ell_gg=ELL_GG)
-            by_stars = _stellar_mass_spectra(run.name, cosmology, z)
+            occupations = stellar_mass_occupation(central_stellar_mass_Msun(run.name, cosmology, z))
+            by_stars = occupation_spectra(
+                run.name, cosmology, z, *occupations, ell_bb=MODEL_ELL, ell_gg=ELL_GG
+            )
             spectra = (np.concatenate(pair, dtype=np.float32) for pair in zip(by_hod, by_stars, strict=True))
             parts.append(
                 Samples.of_shell(index, len(recipe.runs), z, float(cosmology.sigma_v_km_s(z)), hods, *spectra)

@@ -110,7 +110,13 @@ def test_the_signal_of_a_training_sample(tmp_path, capsys):
         cosmology=np.zeros(2, int),
         sigma_v_km_s=np.full(2, compute_cosmology().sigma_v_km_s(0.6)),
     )
-    grids = truth.ell, truth.ell, truth.grid.z, truth.grid.k_h_per_Mpc, 0.5 * np.ones_like(truth.R_table)[None]
+    grids = (
+        truth.ell,
+        truth.ell,
+        truth.grid.z,
+        truth.grid.k_h_per_Mpc,
+        0.5 * np.ones_like(truth.R_table)[None],
+    )
     save_training_set(
         TrainingSet("halo_model", {}, (runs()["L1_m9"],), (), *grids, samples), tmp_path / "set.npz"
     )

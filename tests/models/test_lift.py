@@ -29,19 +29,29 @@ def test_a_family_of_one_parameter_is_lifted_exactly(runs):
     shape = np.outer(1 / (1 + runs.grid.z), runs.grid.k_h_per_Mpc**2 / (runs.grid.k_h_per_Mpc**2 + 9))
     tables = 1 - np.multiply.outer([0.1, 0.2, 0.3], shape)
     grid, lifted = lift(runs.grid.resample(1 - 0.45 * shape, K, 0.6), K, 0.6, runs.grid, tables)
-    assert lifted[0] == pytest.approx(runs.grid.resample(1 - 0.45 * shape, grid.k_h_per_Mpc, grid.z), abs=2e-4)
+    assert lifted[0] == pytest.approx(
+        runs.grid.resample(1 - 0.45 * shape, grid.k_h_per_Mpc, grid.z), abs=2e-4
+    )
 
 
 def test_runs_left_out_beat_a_curve_held_at_every_redshift(runs):
     grid, lifted, truth = lift_left_out(K, 0.6, runs)
-    lifted, truth, held = (grid.resample(R, [1, 5], z) for R, z in ((lifted, [0, 1.5]), (truth, [0, 1.5]), (truth, 0.6)))
+    lifted, truth, held = (
+        grid.resample(R, [1, 5], z) for R, z in ((lifted, [0, 1.5]), (truth, [0, 1.5]), (truth, 0.6))
+    )
     assert np.all(np.std(lifted - truth, axis=0) < 0.01)
     assert np.sqrt(np.mean((lifted - truth) ** 2)) < np.sqrt(np.mean((held - truth) ** 2)) / 3
 
 
 def test_a_sampled_error_has_that_of_the_lift(runs):
-    basis = SuppressionBasis(RGrid(np.zeros(1), K), runs.grid.resample(runs.R[0], K, 0.6), np.ones((1, 1, 200)))
+    basis = SuppressionBasis(
+        RGrid(np.zeros(1), K), runs.grid.resample(runs.R[0], K, 0.6), np.ones((1, 1, 200))
+    )
     lifted = basis.at_all_redshifts(0.6, runs, with_error=True)
     grid, guess, truth = lift_left_out(K, 0.6, runs)
-    modes, errors = (grid.resample(1 + each, 5, [0, 0.6, 1.5]) - 1 for each in (lifted.components[1:], guess - truth))
-    assert np.linalg.norm(modes, axis=0) == pytest.approx(np.sqrt(np.mean(errors**2, axis=0)), rel=0.1, abs=1e-9)
+    modes, errors = (
+        grid.resample(1 + each, 5, [0, 0.6, 1.5]) - 1 for each in (lifted.components[1:], guess - truth)
+    )
+    assert np.linalg.norm(modes, axis=0) == pytest.approx(
+        np.sqrt(np.mean(errors**2, axis=0)), rel=0.1, abs=1e-9
+    )

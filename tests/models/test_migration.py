@@ -44,13 +44,17 @@ def test_real_stacks_give_what_they_gave(stored, shared, name, R, sigma):
     assert_as_before(fit(shared / f"desi_dr2_act_dr6/{name}.yaml", stored / "default.npz"), R, sigma)
 
 
-@pytest.mark.parametrize(("name", "method", "prior"), [("default", "network", "gaussian"), ("paper", "paper", "box")])
+@pytest.mark.parametrize(
+    ("name", "method", "prior"), [("default", "network", "gaussian"), ("paper", "paper", "box")]
+)
 def test_a_migrated_model_is_an_ordinary_one(stored, tmp_path, name, method, prior):
     model = load_model(stored / f"{name}.npz")
     recipe = Recipe.from_mapping(model.record["recipe"])
     assert (recipe.method, recipe.prior) == (method, prior)
     save_model(model, tmp_path / "new.npz")
-    before, after = (fit(stored / "bandpowers.yaml", each, samples=500) for each in (model, tmp_path / "new.npz"))
+    before, after = (
+        fit(stored / "bandpowers.yaml", each, samples=500) for each in (model, tmp_path / "new.npz")
+    )
     assert after.R([1, 5], [0, 2])[0] == pytest.approx(before.R([1, 5], [0, 2])[0], abs=1e-9)
 
 

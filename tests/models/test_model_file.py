@@ -3,10 +3,10 @@ import sys
 
 import numpy as np
 import pytest
+from cobaya_ksz.models.suppression import keep_positive
 
 from cobaya_ksz import InputError, load_model
 from cobaya_ksz.models.model_file import save_model
-from cobaya_ksz.models.suppression import keep_positive
 from cobaya_ksz.physics.flamingo import measured_response
 
 

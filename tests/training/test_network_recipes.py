@@ -24,7 +24,9 @@ RUNS = tuple(flamingo.runs().values())
 @pytest.fixture(scope="module")
 def recipe(root):
     """The shipped recipe with another seed, so that the shipped model has seen none of its samples."""
-    return replace(load_recipe(root / "training/paper.yaml"), seed=2024, z_range=(0.55, 0.65), hods_per_shell=8)
+    return replace(
+        load_recipe(root / "training/paper.yaml"), seed=2024, z_range=(0.55, 0.65), hods_per_shell=8
+    )
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +67,9 @@ def test_in_the_fiducial_cosmology_LS8_is_L1_m9(recipe):
         np.testing.assert_allclose(getattr(after, name), getattr(wanted, name), rtol=1e-5)
     assert np.array_equal(moved.run_R, own.run_R)  # it was borrowed from the fiducial cosmology
     measured = in_fiducial_cosmology(replace(own, provenance={}))
-    np.testing.assert_allclose(1 - measured.run_R[1], (1 - own.run_R[1]) * (0.0486 / 0.306) / (0.0473 / 0.305), rtol=1e-3)
+    np.testing.assert_allclose(
+        1 - measured.run_R[1], (1 - own.run_R[1]) * (0.0486 / 0.306) / (0.0473 / 0.305), rtol=1e-3
+    )
 
 
 def test_a_covariance_that_grows_with_the_galaxies_is_recovered():

@@ -3,9 +3,9 @@
 import numpy as np
 
 from cobaya_ksz.arrays import Array
+from cobaya_ksz.models.interface import BB_RANGE
 from cobaya_ksz.physics.interpolation import spline_matrix
 
-BB_RANGE = (1000, 6000)
 BAND_WIDTH = 10
 PIVOT_ELL = 3000.0
 

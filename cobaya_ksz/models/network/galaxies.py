@@ -3,26 +3,27 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.types import GalaxySpectrum, HODPrior
+from cobaya_ksz.measurement.types import GalaxySpectrum
+from cobaya_ksz.models.gas.clues import MeanMasses
+from cobaya_ksz.models.gas.halo_model import galaxy_spectrum
+from cobaya_ksz.models.gas.hods import HODs
 from cobaya_ksz.models.network.cubics import fit_cubic
 from cobaya_ksz.models.network.domain import GalaxyDomain
 from cobaya_ksz.models.network.features import galaxy_features
 from cobaya_ksz.models.sample import GG_RANGE, GalaxySample, require_multipoles
+from cobaya_ksz.models.unit_normals import UnitNormals
 from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.physics.galaxies import grid_occupation
 from cobaya_ksz.physics.halos import halos_at
 from cobaya_ksz.physics.hod import HOD_NAMES
-from cobaya_ksz.physics.settings import HaloSettings
-from cobaya_ksz.physics.spectra import galaxy_profiles, galaxy_spectrum, populate_hods
 
-HOD_LIMITS = np.array([(11.0, 15.0), (11.5, 16.0), (0.005, 2.0), (0.0, 3.0), (0.0, 10.0), (0.005, 1.0)])
 ELL_GG = np.geomspace(*GG_RANGE, 96)
-_HOD_DRAWS = 2048
+_HOD_DRAWS, _FEWEST_DRAWS = 2048, 10
 _SHARE_OUTSIDE_HODS = 0.3
-_MEAN_MASS_FLOOR_DEX = 0.01  # a fixed mean mass must still leave some draws
 _LEAST_SPREAD = 1e-3  # of a_gg, over its spread in the training set, that is worth a parameter
 
 
@@ -51,36 +52,24 @@ class GalaxyDraws:
         return (self.weights * self.unit_normals(domain).T) @ (values - self.weights @ values)
 
 
-def _draw_hods(prior: HODPrior) -> Array:
-    """A Sobol sequence through the prior's Gaussians, truncated to physical values."""
+def from_hod(sample: GalaxySample, cosmology: Cosmology) -> GalaxyDraws:
+    """A Sobol sequence through the HOD's prior, weighted by the likelihood of its mean halo mass."""
     from scipy.stats import qmc
 
-    mean, sigma = np.transpose(
-        [(prior.parameters[name].mean, prior.parameters[name].sigma) for name in HOD_NAMES]
-    )
-    low, high = ndtr((HOD_LIMITS.T - mean) / np.maximum(sigma, 1e-12))
-    uniform = qmc.Sobol(len(HOD_NAMES), seed=0).random(_HOD_DRAWS)
-    normal = ndtri(np.clip(low + (high - low) * uniform, 1e-12, 1 - 1e-12))
-    return np.clip(mean + sigma * normal, *HOD_LIMITS.T)
-
-
-def from_hod(sample: GalaxySample, prior: HODPrior, cosmology: Cosmology) -> GalaxyDraws:
-    """Draws from the HOD's prior, weighted by the likelihood of their mean halo mass."""
-    halos, settings, hods = halos_at(cosmology, sample.z), HaloSettings(), _draw_hods(prior)
-    galaxies = populate_hods(halos, hods)
-    cl_gg = galaxy_spectrum(galaxies, galaxy_profiles(halos, settings), settings, ELL_GG)
-    log_mass = galaxies.log_mean_halo_mass
-    weights = np.ones(len(hods))
-    if (mass := prior.log_mean_halo_mass) is not None:
-        weights = np.exp(-0.5 * ((log_mass - mass.mean) / max(mass.sigma, _MEAN_MASS_FLOOR_DEX)) ** 2)
-    if weights.sum() < 10:
-        low, high = np.quantile(log_mass, [0.025, 0.975])
+    prior, halos = HODs.build([sample]), halos_at(cosmology, sample.z)
+    normals = ndtri(qmc.Sobol(len(HOD_NAMES), seed=0).random(_HOD_DRAWS))[:, : len(prior.parameters)]
+    hods = prior(UnitNormals(prior.parameters)(normals).T)[0]
+    centrals, satellites = grid_occupation(hods)
+    masses, occupations = MeanMasses.build([sample], halos, [0]), (centrals.T[None], satellites.T[None])
+    weights = np.exp(-0.5 * np.sum(masses(*occupations) ** 2, axis=0))
+    if weights.sum() < _FEWEST_DRAWS:
+        low, high = np.quantile(masses.log_mass(*occupations), [0.025, 0.975])
         raise InputError(
             f"{sample.path}: `galaxies.log_mean_halo_mass` contradicts `galaxies.hod`, whose mean mass is "
             f"{low:.2f} to {high:.2f}. Both take log10 of M200m in Msun/h: check them, or widen their errors."
         )
-    features = galaxy_features(fit_cubic(ELL_GG, cl_gg, GG_RANGE), sample.z)
-    return GalaxyDraws(features, weights / weights.sum(), hods)
+    a_gg = fit_cubic(ELL_GG, galaxy_spectrum(halos, centrals, satellites, ELL_GG)[0], GG_RANGE)
+    return GalaxyDraws(galaxy_features(a_gg, sample.z), weights / weights.sum(), hods)
 
 
 def require_covered(

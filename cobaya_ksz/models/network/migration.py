@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.models.interface import MODEL_ELL, Simulations
+from cobaya_ksz.models.interface import BB_RANGE, MODEL_ELL, Simulations
 from cobaya_ksz.models.network.basis import SuppressionBasis
 from cobaya_ksz.models.network.box_prior import BoxPrior
-from cobaya_ksz.models.network.cubics import BB_RANGE, continued_basis, fit_cubic
+from cobaya_ksz.models.network.cubics import continued_basis, fit_cubic
 from cobaya_ksz.models.network.domain import GalaxyDomain
 from cobaya_ksz.models.network.features import Whitening, galaxy_features, products, with_constant
 from cobaya_ksz.models.network.galaxies import ELL_GG
@@ -26,7 +26,7 @@ from cobaya_ksz.physics.interpolation import RGrid
 Entries = Mapping[str, Any]
 
 # What each method of format 1 did, in the words of today's recipes.
-_CHOICES = {
+FORMAT_1_METHODS = {
     "paper": ("paper", "discriminant", "own_redshift", "box", "ignored", "own", "relu"),
     "default": ("network", "whitened", "all_redshifts", "gaussian", "sampled", "fiducial", "tanh"),
 }
@@ -64,7 +64,7 @@ def from_format_1(entries: Entries) -> NetworkModel:
 
 
 def _recipe(old: Entries) -> dict[str, Any]:
-    *choices, activation = _CHOICES[old["method"]]
+    *choices, activation = FORMAT_1_METHODS[old["method"]]
     keys = ("method", "features", "target", "prior", "error", "cosmology")
     kept = {key: value for key, value in old.items() if key not in ("worlds", "cosmologies")}
     return (

@@ -84,7 +84,7 @@ class NetworkModel(Model):
         clustering = sample.galaxies.clustering
         if isinstance(clustering, GalaxySpectrum):
             return from_spectrum(sample, clustering, self.cosmology, self.domain, model=self.name)
-        draws = from_hod(sample, clustering, self.cosmology)
+        draws = from_hod(sample, self.cosmology)
         inside = self.domain.contains(draws.features) & self.prior.covers(draws)
         require_covered(sample, draws, inside, self.domain, model=self.name)
         return draws

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.models.interface import MODEL_ELL
-from cobaya_ksz.models.network.cubics import BB_RANGE, continued_basis, cubic_basis
+from cobaya_ksz.models.interface import BB_RANGE, MODEL_ELL
+from cobaya_ksz.models.network.cubics import continued_basis, cubic_basis
 from cobaya_ksz.models.network.features import products, with_constant
 
 # The cubic holds through the first multipole beyond each end, so that a spline between them follows it.
 _STEP = MODEL_ELL[1] / MODEL_ELL[0]
-_IN_WINGS = (MODEL_ELL * _STEP < BB_RANGE[0]) | (MODEL_ELL / _STEP > BB_RANGE[1])
+_IN_WINGS = (BB_RANGE[0] > MODEL_ELL * _STEP) | (BB_RANGE[1] < MODEL_ELL / _STEP)
 CUBIC = np.where(_IN_WINGS, continued_basis(MODEL_ELL), cubic_basis(MODEL_ELL))
 
 

@@ -8,9 +8,8 @@ from scipy.special import lambertw
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.maps.template import Catalogue
 from cobaya_ksz.physics.cosmology import Cosmology
-from cobaya_ksz.physics.halos import halos_at, nfw_mass, nfw_transform
+from cobaya_ksz.physics.halos import NODE_MASS_MSUN_H, halos_at, nfw_mass, nfw_transform
 from cobaya_ksz.physics.hod import occupation
-from cobaya_ksz.physics.settings import HaloSettings
 
 _HALOS_PER_DRAW = 2**22
 
@@ -53,7 +52,7 @@ def _spherical(position: Array) -> tuple[Array, Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class SatelliteProfile:
-    """NFW out to R200m, with the halo model's central concentrations. Tabulated by halo mass."""
+    """NFW out to R200m, with the halo model's concentrations. Tabulated by halo mass."""
 
     ln_mass_Msun_h: Array
     ln_radius_Mpc: Array
@@ -61,10 +60,9 @@ class SatelliteProfile:
 
     @staticmethod
     def at(cosmology: Cosmology, z: float) -> "SatelliteProfile":
-        halos, settings = halos_at(cosmology, z), HaloSettings()
-        concentration = halos.concentration * settings.concentration * settings.satellite_concentration
+        halos = halos_at(cosmology, z)
         return SatelliteProfile(
-            np.log(halos.mass_Msun_h), np.log(halos.radius_Mpc_h / cosmology.h), concentration
+            np.log(NODE_MASS_MSUN_H), np.log(halos.radius_Mpc_h / cosmology.h), halos.concentration[0]
         )
 
     def transform(self, mass_Msun_h: Array, k_per_Mpc: Array) -> Array:

@@ -21,7 +21,7 @@ _HEAVIEST_LOG_MASS = 15.4
 def expected_halos(task: ShellTask) -> float:
     """From the halo model's mass function."""
     halos = halos_at(compute_cosmology(runs()[task.run].cosmology), task.z)
-    density = halos.number_density[np.log10(MASS_MSUN_H) >= task.options.log_min_halo_mass_Msun_h].sum()
+    density = halos.number_density[0, np.log10(MASS_MSUN_H) >= task.options.log_min_halo_mass_Msun_h].sum()
     inner, outer = task.radii_Mpc
     return float(density * task.h**3 * 4 * np.pi / 3 * (outer**3 - inner**3))
 

@@ -9,8 +9,8 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.maps.harmonics import BAND_WIDTH
+from cobaya_ksz.models.runs import run_spectra
 from cobaya_ksz.physics.cosmology import Cosmology
-from cobaya_ksz.physics.spectra import shell_spectra
 from cobaya_ksz.training.lightcones.options import ELL_MAX, ELL_MIN
 from cobaya_ksz.training.lightcones.shell import ShellTask
 
@@ -60,13 +60,13 @@ def smoothing(ell: Array, band_ell: Array) -> Array:
 
 def model_spectra(task: ShellTask, cosmology: Cosmology) -> tuple[Array, Array]:
     """C_bb and C_gg of the halo model on `MODEL_ELL`, without the halos that are too light to be read."""
-    return shell_spectra(
+    return run_spectra(
+        task.run,
         cosmology,
         task.z,
         task.hods,
         ell_bb=MODEL_ELL,
         ell_gg=MODEL_ELL,
-        run=task.run,
         log_min_halo_mass_Msun_h=task.options.log_min_halo_mass_Msun_h,
     )
 

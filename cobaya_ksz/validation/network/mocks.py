@@ -16,7 +16,7 @@ from cobaya_ksz.inference.projection import projection
 from cobaya_ksz.measurement import Apertures, Bands, Galaxies, GalaxySpectrum, Gaussian, HODPrior, Measurement
 from cobaya_ksz.measurement.io.bandpowers import top_hat_bands
 from cobaya_ksz.measurement.io.stack import gaussian_beam
-from cobaya_ksz.models.network.cubics import BB_RANGE
+from cobaya_ksz.models.interface import BB_RANGE
 from cobaya_ksz.models.network.model import NetworkModel
 from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
 from cobaya_ksz.physics.hod import HOD_LIMITS, HOD_NAMES

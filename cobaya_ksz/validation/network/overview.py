@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.models.network.cubics import BB_RANGE, cubic_basis
+from cobaya_ksz.models.interface import BB_RANGE
+from cobaya_ksz.models.network.cubics import cubic_basis
 from cobaya_ksz.models.network.model import NetworkModel
 from cobaya_ksz.plots.training_set import RunCurves, plot_scaling, plot_spectra
 from cobaya_ksz.training.accuracy import K_H_PER_MPC, predicted_R, true_R

@@ -85,7 +85,7 @@ def _lift(setup: Setup) -> Section:
     if len(model.basis.grid.z) > 1 or len(distinct_tables(model.simulations)) < 3:
         return {"skipped": "it needs `target: own_redshift`, and three feedback models or more"}
     parts = []
-    for z in np.linspace(*model.domain.z_range, 5):
+    for z in np.linspace(model.domain.z_range[0], model.domain.z_range[1], 5):
         grid, lifted, truth = lift_left_out(model.basis.grid.k_h_per_Mpc, z, model.simulations)
         parts.append(grid.resample(lifted / truth, [1, 5, 10, 30], grid.z) - 1)
     errors = np.concatenate(parts)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.models.runs import run_spectra
 from cobaya_ksz.physics.cosmology import compute_cosmology
-from cobaya_ksz.physics.spectra import shell_spectra
 from cobaya_ksz.training.lightcones import wings
 from cobaya_ksz.training.lightcones.options import Options
 from cobaya_ksz.training.lightcones.shell import ShellTask
@@ -28,7 +28,7 @@ def task():
 
 
 def halo_model(task, ell_bb, ell_gg):
-    spectra = shell_spectra(compute_cosmology(), task.z, HODS, ell_bb=ell_bb, ell_gg=ell_gg, run="Jet")
+    spectra = run_spectra("Jet", compute_cosmology(), task.z, HODS, ell_bb=ell_bb, ell_gg=ell_gg)
     return [spectrum[[0, 1, 1]] for spectrum in spectra]
 
 
