@@ -22,19 +22,24 @@ K_H_PER_MPC = (1.0, 5.0)
 def run_emcee(analysis: Analysis, steps: int, seed: int) -> tuple[np.ndarray, float, float]:
     """Samples of R, their effective number, and the chain's length in autocorrelation lengths."""
     prediction = analysis.in_cosmology(None)
-    data_model = prediction.data_model
-    sampler = emcee.EnsembleSampler(
-        WALKERS, data_model.size, lambda x: data_model.log_prior(x) - data_model.chi2(x) / 2, vectorize=True
-    )
+    problem = prediction.problem
+    low, high = np.transpose([(parameter.low, parameter.high) for parameter in analysis.parameters])
+    mean, sigma = np.transpose([(parameter.mean, parameter.sigma) for parameter in analysis.parameters])
+
+    def ln_posterior(theta: np.ndarray) -> np.ndarray:
+        data, _, allowed = problem.residuals(theta.clip(low, high))
+        chi2 = np.vecdot(data, data) + np.sum(((theta - mean) / sigma) ** 2, axis=1)
+        return np.where(allowed & np.all((low < theta) & (theta < high), axis=1), -chi2 / 2, -np.inf)
+
+    sampler = emcee.EnsembleSampler(WALKERS, problem.size, ln_posterior, vectorize=True)
     # From the prior, so that the start owes nothing to our own sampler.
-    rng = np.random.default_rng(seed)
-    start = data_model.draw_prior(WALKERS, rng)
+    start = problem.to_theta(problem.draw_prior(WALKERS, np.random.default_rng(seed)))
     state = emcee.State(start, random_state=np.random.RandomState(seed).get_state())
     sampler.run_mcmc(state, steps, progress=True)
     burn_in = steps // 5
     tau = sampler.get_autocorr_time(discard=burn_in, tol=AUTOCORRELATION_LENGTHS).max()
-    x = sampler.get_chain(discard=burn_in, thin=max(int(tau / 4), 1), flat=True)
-    R = prediction.R(prediction.complete(x, rng), K_H_PER_MPC, analysis.z)[:, 0]
+    theta = sampler.get_chain(discard=burn_in, thin=max(int(tau / 4), 1), flat=True)
+    R = prediction.R(theta, K_H_PER_MPC, analysis.z)[:, 0]
     lengths = (steps - burn_in) / tau
     return R, WALKERS * lengths, lengths
 

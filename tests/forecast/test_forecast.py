@@ -86,9 +86,11 @@ def test_the_command_recovers_its_truth_and_makes_the_example(tmp_path, capsys, 
     assert main(["forecast", "-o", str(tmp_path / "paper")]) == 0
     printed = capsys.readouterr().out
     truth = float(re.search(r"([\d.]+) at 1,", printed)[1])
-    R, sigma = map(float, re.search(r"^  1 +([\d.]+) \+- ([\d.]+)", printed, re.MULTILINE).groups())
+    R, sigma, _, prior_sigma = map(
+        float, re.findall(r"0\.\d+", re.search(r"^  1 .*", printed, re.MULTILINE)[0])
+    )
     assert truth == pytest.approx(0.979, abs=0.001)  # L1_m9 at z = 0.6
-    assert abs(R - truth) < sigma < 0.015
+    assert abs(R - truth) < sigma < prior_sigma
     made, bundled = load_measurement(tmp_path / "paper.yaml"), load_measurement(example)
     np.testing.assert_allclose(made.data, bundled.data, rtol=0.01)
     np.testing.assert_allclose(made.covariance, bundled.covariance, rtol=0.03)

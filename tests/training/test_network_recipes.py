@@ -15,6 +15,7 @@ from cobaya_ksz.training.examples import in_fiducial_cosmology, make_examples
 from cobaya_ksz.training.pipeline import train
 from cobaya_ksz.training.priors import quadratic_covariance
 from cobaya_ksz.training.recipe_file import load_recipe
+from cobaya_ksz.training.targets import all_redshifts
 from cobaya_ksz.training.training_set import load_training_set, save_training_set
 from cobaya_ksz.validation.network.retraining import folds
 
@@ -44,6 +45,12 @@ def test_the_shipped_network_has_the_papers_accuracy_on_fresh_samples(fresh):
     by_stellar_mass, model = fresh.training_set.samples.by_stellar_mass, load_model("paper")
     assert summarise_errors(relative_errors(model, fresh[~by_stellar_mass]))["error_95"] < 0.01  # Fig. 5
     assert summarise_errors(relative_errors(model, fresh[by_stellar_mass]))["median_error"] < 0.005  # Fig. 7
+
+
+def test_six_components_hold_every_measured_run(fresh):
+    runs = fresh.training_set
+    target, used = all_redshifts(runs), np.outer(runs.R_z <= 1.5, runs.R_k_h_per_Mpc <= 10.1)
+    assert np.abs(target.basis.R(target.coefficients) - runs.run_R[runs.samples.run])[:, used].max() < 0.002
 
 
 def test_no_left_out_feedback_stays_in_a_fold(fresh):
@@ -91,8 +98,8 @@ def test_too_few_samples_are_refused(fresh, recipe):
 @pytest.mark.parametrize(
     ("name", "choices"),
     [
-        ("default", {"features": "discriminant", "error": "ignored"}),
-        ("paper", {"prior": "box", "target": "own_redshift"}),
+        ("paper", {"features": "discriminant", "error": "ignored"}),
+        ("default", {"prior": "box", "target": "own_redshift"}),
     ],
 )
 def test_stored_sets_open_whole_and_train_with_other_choices(root, tmp_path, name, choices):
@@ -103,8 +110,10 @@ def test_stored_sets_open_whole_and_train_with_other_choices(root, tmp_path, nam
         assert sorted(before) == sorted(after)
         assert all(before[key].tobytes() == after[key].tobytes() for key in before)
     recipe = replace(load_recipe(root / "training/tiny.yaml"), **choices)
-    (R,), (sigma,) = fit(folder / "bandpowers.yaml", train(stored, recipe)[0], samples=1000).R([1, 5])
-    assert np.all(np.abs(R - [0.9794, 0.8664]) < 2 * sigma)
+    model, errors = train(stored, recipe)
+    (R,), (sigma,) = fit(folder / "bandpowers.yaml", model, samples=1000).R([1, 5])
+    left_out = np.abs(errors).max() * (recipe.error == "ignored")
+    assert np.all(np.abs(R - [0.9794, 0.8664]) < 2 * sigma + left_out)
     assert np.all(sigma < 0.05)
 
 

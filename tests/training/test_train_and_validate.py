@@ -23,8 +23,12 @@ def test_tiny_recipe_gives_a_model_that_fits(tiny, example):
     assert posterior.summary()["chi2"] < 2
 
 
-def test_training_is_seeded_and_overwrites_nothing(tiny, root, capsys):
-    words = ["train", str(root / "training/tiny.yaml"), "--training-set", f"{tiny}_set.npz", "-o"]
+def test_training_is_seeded_and_overwrites_nothing(tiny, root, tmp_path, capsys):
+    """The prior and the error, which take most of the time, do not change the network."""
+    (tmp_path / "quick.yaml").write_text(
+        (root / "training/tiny.yaml").read_text() + "prior: box\nerror: ignored\n"
+    )
+    words = ["train", str(tmp_path / "quick.yaml"), "--training-set", f"{tiny}_set.npz", "-o"]
     assert main([*words, str(tiny)]) == 2
     assert "--force" in capsys.readouterr().err
     assert main([*words, f"{tiny}_again"]) == 0
@@ -43,16 +47,16 @@ def test_training_set_opens_whole(tiny, tmp_path):
 
 def test_validation_of_the_tiny_model(tiny):
     words = ["--model", f"{tiny}.npz", "--training-set", f"{tiny}_set.npz", "--mocks", "4", "--epochs", "4"]
-    assert main(["validate", *words, "-o", f"{tiny}_v"]) == 0
+    parts = ["fig2", "fig3", "test_set", "stellar_mass", "wings", "lift", "coverage", "ablations"]
+    assert main(["validate", *words, "--only", *parts, "-o", f"{tiny}_v"]) == 0
     report = json.loads(tiny.with_name("tiny_v.json").read_text())
-    assert len(list(tiny.parent.glob("tiny_v_*.png"))) == 7
+    assert len(list(tiny.parent.glob("tiny_v_*.png"))) == 6
     assert report["measured_on"] == "halo_model"
     assert report["test_set"] == pytest.approx(load_model(f"{tiny}.npz").record["validation"]["test_set"])
     assert report["fig2"]["correlation"] > 0.8
     assert report["wings"]["rms_error_of_stacks"] < 0.01
     assert report["ablations"]["no a_bb"]["error_68"] > 2 * report["test_set"]["error_68"]
-    assert report["leave_out"]["runs"]["Planck"]["removed_from_training"] == ["L1_m9", "Planck"]
-    assert report["leave_out"]["runs"]["Jet"]["median_error"] > 3 * report["test_set"]["median_error"]
+    assert report["coverage"]["stacks with an HOD, S/N 15"]["mocks"] >= 2
 
 
 def test_paper_method_end_to_end(root, tmp_path, example):
@@ -63,7 +67,7 @@ def test_paper_method_end_to_end(root, tmp_path, example):
     )
     recipe = tmp_path / "small.yaml"
     recipe.write_text(
-        text.replace("[0.2, 1.25]", "[0.5, 0.65]") + "runs: [L1_m9, fgas-4sigma, fgas-8sigma, Jet]\n"
+        text.replace("[0.2, 1.25]", "[0.5, 0.65]") + "runs: [L1_m9, Planck, fgas-4sigma, fgas-8sigma, Jet]\n"
     )
     assert main(["train", str(recipe), "-o", str(tmp_path / "small")]) == 0
     model = load_model(tmp_path / "small.npz")
@@ -73,16 +77,24 @@ def test_paper_method_end_to_end(root, tmp_path, example):
     words = [
         "--model",
         str(tmp_path / "small.npz"),
-        "--only",
-        "ablations",
         "--epochs",
+        "5",
+        "--mocks",
         "5",
         "-o",
         str(tmp_path / "v"),
     ]
-    assert main(["validate", *words]) == 0
-    ablations = json.loads((tmp_path / "v.json").read_text())["ablations"]
-    assert ablations["no a_bb"]["error_68"] > 1.5 * ablations["no a_gg"]["error_68"]
+    assert main(["validate", *words, "--only", "test_set", "lift", "ablations", "leave_out"]) == 0
+    report = json.loads((tmp_path / "v.json").read_text())
+    assert report["ablations"]["no a_bb"]["error_68"] > 1.5 * report["ablations"]["no a_gg"]["error_68"]
+    assert report["leave_out"]["runs"]["Planck"]["removed_from_training"] == ["L1_m9", "Planck"]
+    assert report["leave_out"]["runs"]["Jet"]["median_error"] > 3 * report["test_set"]["median_error"]
+    assert np.max(report["lift"]["rms_error"], axis=0)[0] < 0.01
+
+
+def test_a_test_of_networks_names_the_model_to_use(capsys):
+    assert main(["validate", "--only", "fig2"]) == 2
+    assert "--model paper" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
