@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.input_files import note_input
 
 YAML_BYTES = 100_000
 TEXT_BYTES = 50_000_000
@@ -16,6 +17,7 @@ MEASUREMENTS = 100
 
 def check_file(path: Path, limit_bytes: int) -> None:
     """Refuse a file that is missing, empty or too large, without reading it."""
+    note_input(path)
     try:
         size = path.stat().st_size
     except (OSError, ValueError):
@@ -31,13 +33,17 @@ def check_file(path: Path, limit_bytes: int) -> None:
         )
 
 
+def unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: cannot be read ({error.strerror}). Check its permissions.")
+
+
 def read_text(path: Path, limit_bytes: int) -> str:
     check_file(path, limit_bytes)
     try:
         # A stray byte is harmless in a comment, and is refused later in a name or a number.
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
+        raise unreadable(path, error) from None
     if "\0" in text:
         raise InputError(
             f"{path} is not UTF-8 text (a spreadsheet, or UTF-16?). Save it as UTF-8 text or CSV."

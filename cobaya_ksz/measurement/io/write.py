@@ -39,7 +39,7 @@ def measurement_paths(path: Path) -> list[Path]:
 def write_measurement(measurement: Measurement, *, comments: Sequence[str] = ()) -> None:
     """Write bandpowers with a galaxy spectrum to `measurement.path`, in the package's units.
 
-    Existing files are replaced: claim `measurement_paths` first.
+    Existing files are replaced: a command writes them in the folder of `staged_outputs`.
     """
     bands, galaxies, factor = measurement.binning, measurement.galaxies, measurement.velocity_factor
     if not isinstance(bands, Bands) or not isinstance(galaxies.clustering, GalaxySpectrum):
@@ -71,7 +71,7 @@ def write_measurement(measurement: Measurement, *, comments: Sequence[str] = ())
     if galaxies.dn_dz is None:
         document["galaxies"] = {"z_range": [float(galaxies.z[0]), float(galaxies.z[-1])]}
     else:
-        _write_table(nz, {"z": galaxies.z, "dn_dz": galaxies.dn_dz})
+        _write_table(nz, {"z_point": galaxies.z, "dn_dz": galaxies.dn_dz})
         document["galaxies"] = {"nz": nz.name}
     _write_table(spectrum, {"ell": galaxies.clustering.ell, "cl": galaxies.clustering.cl})
     document["galaxies"]["spectrum"] = spectrum.name
