@@ -1,15 +1,17 @@
 """`cobaya-ksz forecast`: a mock measurement for a planned survey, and its fit."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING
 
-from cobaya_ksz.cli.output import add_force, claim, file_prefix, whole_number
+from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs, whole_number
 from cobaya_ksz.errors import InputError
 
 if TYPE_CHECKING:
     from cobaya_ksz.forecast.mock import Truth
+    from cobaya_ksz.inference.posterior import Posterior
     from cobaya_ksz.physics.cosmology import CosmologyParameters
 
 PAPER_SURVEY = Path(__file__).parents[1] / "data" / "example" / "survey.yaml"
@@ -49,17 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import numpy as np
-
-    from cobaya_ksz.forecast.mock import forecast, halo_model_truth
-    from cobaya_ksz.forecast.survey import load_survey
-    from cobaya_ksz.inference.analysis import Analysis
-    from cobaya_ksz.inference.posterior import SUMMARY_K_H_PER_MPC, fit
-    from cobaya_ksz.inference.report import describe
     from cobaya_ksz.measurement.io.write import measurement_path, measurement_paths, write_measurement
-    from cobaya_ksz.models.model_file import load_model
-    from cobaya_ksz.physics.cosmology import compute_cosmology
-    from cobaya_ksz.plots.fit import plot_data, plot_suppression
 
     if arguments.simulations and not _SIMULATIONS[0] <= arguments.simulations <= _SIMULATIONS[1]:
         raise InputError(
@@ -67,15 +59,36 @@ def run(arguments: argparse.Namespace) -> None:
         )
     if (arguments.training_set is None) != (arguments.sample is None):
         raise InputError("--training-set and --sample go together. Give both.")
-    survey, model = load_survey(arguments.survey), load_model(arguments.model)
-    path = (
-        measurement_path(arguments.output, settings=arguments.survey)
-        if arguments.output
-        else arguments.survey
-    )
+    if not arguments.output:
+        _fit_and_print(arguments, arguments.survey)
+        return
+    from cobaya_ksz.plots.fit import plot_data, plot_suppression
+
+    path = measurement_path(arguments.output, settings=arguments.survey)
     figures = [path.with_name(f"{path.stem}_{name}.png") for name in ("data", "R")]
-    if arguments.output:
-        claim([*measurement_paths(path), *figures], force=arguments.force)
+    with staged_outputs([*measurement_paths(path), *figures], force=arguments.force) as folder:
+        posterior, heading = _fit_and_print(arguments, path)
+        write_measurement(
+            replace(posterior.analysis.measurements[0], path=folder / path.name), comments=heading
+        )
+        plot_data(posterior, folder / figures[0].name)
+        plot_suppression(posterior, folder / figures[1].name)
+    print(f"Wrote the measurement {path}, and the figures {figures[0].name} and {figures[1].name}.")
+
+
+def _fit_and_print(arguments: argparse.Namespace, path: Path) -> "tuple[Posterior, list[str]]":
+    """The fit to the mock, which is named `path`, and the lines that say what the mock is."""
+    import numpy as np
+
+    from cobaya_ksz.forecast.mock import forecast, halo_model_truth
+    from cobaya_ksz.forecast.survey import load_survey
+    from cobaya_ksz.inference.analysis import Analysis
+    from cobaya_ksz.inference.posterior import SUMMARY_K_H_PER_MPC, fit
+    from cobaya_ksz.inference.report import describe
+    from cobaya_ksz.models.model_file import load_model
+    from cobaya_ksz.physics.cosmology import compute_cosmology
+
+    survey, model = load_survey(arguments.survey), load_model(arguments.model)
     if arguments.training_set:
         truth, parameters = _training_truth(arguments.training_set, arguments.sample)
         cosmology = compute_cosmology(parameters)
@@ -101,11 +114,7 @@ def run(arguments: argparse.Namespace) -> None:
         f"The true R at z = {z:.2f} is {values} h/Mpc.",
     ]
     print(*heading, "", describe(posterior), *(f"WARNING: {note}" for note in posterior.notes()), sep="\n")
-    if arguments.output:
-        write_measurement(mock, comments=heading)
-        plot_data(posterior, figures[0])
-        plot_suppression(posterior, figures[1])
-        print(f"Wrote the measurement {path}, and the figures {figures[0].name} and {figures[1].name}.")
+    return posterior, heading
 
 
 def _training_truth(path: Path, index: int) -> "tuple[Truth, CosmologyParameters]":

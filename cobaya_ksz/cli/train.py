@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cobaya_ksz.cli.output import add_force, claim, file_prefix
+from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs
 from cobaya_ksz.errors import InputError
 
 if TYPE_CHECKING:
@@ -71,16 +71,18 @@ def _train_network(arguments: argparse.Namespace) -> None:
         print(_needs(recipe, work_dir))
         return
     require_libraries()
-    claim([model_path, figure] + [set_path] * (not arguments.training_set), force=arguments.force)
-    if arguments.training_set:
-        training_set = load_training_set(arguments.training_set)
-    else:
-        training_set = _build(recipe, work_dir, arguments)
-        save_training_set(training_set, set_path)
+    outputs = [model_path, figure] + [set_path] * (not arguments.training_set)
+    with staged_outputs(outputs, force=arguments.force) as folder:
+        if arguments.training_set:
+            training_set = load_training_set(arguments.training_set)
+        else:
+            training_set = _build(recipe, work_dir, arguments)
+            save_training_set(training_set, folder / set_path.name)
+        model, errors = train(training_set, recipe)
+        save_model(model, folder / model_path.name)
+        plot_errors(K_H_PER_MPC, {"test set": errors}, folder / figure.name, title=model.description)
+    if not arguments.training_set:
         print(f"Wrote {set_path}: {len(training_set.samples)} samples.")
-    model, errors = train(training_set, recipe)
-    save_model(model, model_path)
-    plot_errors(K_H_PER_MPC, {"test set": errors}, figure, title=model.description)
     error = model.record["validation"]["test_set"]["error_68"]
     print(f"Wrote {model_path}: {model.description}.")
     print(f"Test set: 68% of the errors on R are under {error:.2%} for k <= 5 h/Mpc ({figure}).")

@@ -2,13 +2,13 @@
 
 import argparse
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cobaya_ksz.cli.output import add_force, claim, file_prefix, whole_number
+from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs, whole_number
 from cobaya_ksz.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,33 +59,35 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("--mocks and --epochs must be at least 1.")
     model = load_model(arguments.model)
     if not isinstance(model, NetworkModel):
-        raise InputError(
-            f"--model {arguments.model} is no network, and these tests are of networks. Use --model paper."
-        )
+        raise InputError(f"--model {arguments.model} is no network. For the tests of one, use --model paper.")
     _validate_network(model, arguments)
 
 
-def _choose_parts(
-    model: "Model", known: Sequence[str], arguments: argparse.Namespace
-) -> tuple[list[str], Path]:
-    """The parts to run, and the prefix of their files, which it claims."""
+def _chosen_parts(known: Sequence[str], arguments: argparse.Namespace) -> list[str]:
     parts = arguments.only or list(known)
     if unknown := [part for part in parts if part not in known]:
         raise InputError(f"--only: there is no part {unknown[0]!r}. Choose from: {' '.join(known)}.")
+    return parts
+
+
+@contextmanager
+def _report(
+    model: "Model", parts: Sequence[str], arguments: argparse.Namespace
+) -> Iterator[tuple[dict[str, Any], Path]]:
+    """A report to fill, and the prefix at which to write the parts' figures. Both are put in place at the end."""
     prefix = arguments.output or Path("output") / f"{model.name}_validation"
-    claim([Path(f"{prefix}.json"), *(Path(f"{prefix}_{part}.png") for part in parts)], force=arguments.force)
-    return parts, prefix
-
-
-def _write_report(report: dict[str, Any], parts: Mapping[str, Callable[[], Any]], prefix: Path) -> None:
-    """Run each part, print it and add it to the report. A run cut short keeps its finished parts."""
-    path = Path(f"{prefix}.json")
-    for name, part in parts.items():
-        report[name] = part()
-        path.write_text(json.dumps(report, indent=1) + "\n")
-        rounded = json.loads(json.dumps(report[name]), parse_float=lambda x: round(float(x), 4))
-        print(f"{name}: {json.dumps(rounded)}", flush=True)
+    path, report = Path(f"{prefix}.json"), {"model": model.description, "seed": arguments.seed}
+    with staged_outputs(
+        [path, *(Path(f"{prefix}_{part}.png") for part in parts)], force=arguments.force
+    ) as folder:
+        yield report, folder / prefix.name
+        (folder / path.name).write_text(json.dumps(report, indent=1) + "\n")
     print(f"Wrote {path} and the figures {prefix}_*.png.")
+
+
+def _print_part(name: str, section: dict[str, Any]) -> None:
+    rounded = json.loads(json.dumps(section), parse_float=lambda x: round(float(x), 4))
+    print(f"{name}: {json.dumps(rounded)}", flush=True)
 
 
 def _validate_network(model: "NetworkModel", arguments: argparse.Namespace) -> None:
@@ -100,20 +102,20 @@ def _validate_network(model: "NetworkModel", arguments: argparse.Namespace) -> N
     if model.source != "halo_model" and not arguments.training_set:
         raise InputError(f"{arguments.model} was trained on lightcones. Give its set with --training-set.")
     like = tuple(map(load_measurement, arguments.like or ()))
-    parts, prefix = _choose_parts(model, list(PARTS), arguments)
+    parts = _chosen_parts(list(PARTS), arguments)
     if {"ablations", "leave_out"} & set(parts):
         require_libraries()
     recipe, path = Recipe.from_mapping(model.record["recipe"]), arguments.training_set
-    training_set = load_training_set(path) if path else halo_source.build_training_set(recipe)
-    examples = make_examples(training_set, recipe)
     recipe = replace(
         recipe, network=replace(recipe.network, epochs=arguments.epochs or recipe.network.epochs)
     )
-    setup = Setup(model, recipe, examples, like, arguments.mocks, arguments.leave_out, arguments.seed, prefix)
-    report = {
-        "model": model.description,
-        "measured_on": training_set.source,
-        "retraining_epochs": recipe.network.epochs,
-        "seed": arguments.seed,
-    }
-    _write_report(report, {part: partial(PARTS[part], setup) for part in parts}, prefix)
+    with _report(model, parts, arguments) as (report, prefix):
+        training_set = load_training_set(path) if path else halo_source.build_training_set(recipe)
+        examples = make_examples(training_set, recipe)
+        setup = Setup(
+            model, recipe, examples, like, arguments.mocks, arguments.leave_out, arguments.seed, prefix
+        )
+        report |= {"measured_on": training_set.source, "retraining_epochs": recipe.network.epochs}
+        for part in parts:
+            report[part] = PARTS[part](setup)
+            _print_part(part, report[part])

@@ -31,6 +31,8 @@ def test_training_is_seeded_and_overwrites_nothing(tiny, root, tmp_path, capsys)
     words = ["train", str(tmp_path / "quick.yaml"), "--training-set", f"{tiny}_set.npz", "-o"]
     assert main([*words, str(tiny)]) == 2
     assert "--force" in capsys.readouterr().err
+    assert main([*words, f"{tiny}_set", "--force"]) == 2
+    assert "would replace the input" in capsys.readouterr().err
     assert main([*words, f"{tiny}_again"]) == 0
     first, second = (load_model(f"{tiny}{end}.npz") for end in ("", "_again"))
     assert second.network.weights[0] == pytest.approx(first.network.weights[0], abs=1e-5)
