@@ -1,7 +1,7 @@
 # A network trained on FLAMINGO's public lightcones. See docs/lightcones.md, and start with
 #   cobaya-ksz train training/lightcones.yaml --dry-run
 name: lightcones
-method: network         # or `paper`, without the next five lines, for the paper's own choices
+method: network         # the next five lines are its defaults: see docs/training.md
 features: whitened
 target: all_redshifts
 prior: gaussian

@@ -1,4 +1,4 @@
-# A recipe that runs in half a minute, to try the machinery. Its model is too crude for science.
+# A recipe that runs in under a minute, to try the machinery. Its model is too crude for science.
 name: tiny
 method: network
 seed: 1

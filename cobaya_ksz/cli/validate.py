@@ -74,7 +74,7 @@ def _chosen_parts(known: Sequence[str], arguments: argparse.Namespace) -> list[s
 def _report(
     model: "Model", parts: Sequence[str], arguments: argparse.Namespace
 ) -> Iterator[tuple[dict[str, Any], Path]]:
-    """A report to fill, and the prefix at which to write the parts' figures. Both are put in place at the end."""
+    """A report to fill, and the prefix for the parts' figures. Both are put in place at the end."""
     prefix = arguments.output or Path("output") / f"{model.name}_validation"
     path, report = Path(f"{prefix}.json"), {"model": model.description, "seed": arguments.seed}
     with staged_outputs(

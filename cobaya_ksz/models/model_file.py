@@ -43,7 +43,11 @@ def _build(kind: Any, prefix: str, entries: dict[str, Any]) -> Any:
         key = prefix + name
         if is_dataclass(hints[name]):
             values[name] = _build(hints[name], key + ".", entries)
-        elif choices := {each.__name__: each for each in get_args(hints[name]) if is_dataclass(each)}:
+        elif choices := {
+            each.__name__: each
+            for each in get_args(hints[name])
+            if isinstance(each, type) and is_dataclass(each)
+        }:
             values[name] = _build(choices[entries[key]], key + ".", entries)
         elif hasattr(hints[name], "_fields"):  # a named tuple of numbers
             values[name] = hints[name](*entries[key])
@@ -79,7 +83,7 @@ def load_model(model: str | Path = "default") -> Model:
         name for name, array in arrays.items() if array.dtype.kind not in "fi" or np.isnan(array).any()
     ]:
         raise InputError(f"{path}: {damaged[0]} is not all numbers. Train the model again.")
-    entries = header | arrays | {"fingerprint": hashlib.sha256(path.read_bytes()).hexdigest()}
+    entries: dict[str, Any] = header | arrays | {"fingerprint": hashlib.sha256(path.read_bytes()).hexdigest()}
     try:
         if entries["method"] in FORMAT_1_METHODS:
             return from_format_1(entries)

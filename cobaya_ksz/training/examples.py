@@ -81,10 +81,7 @@ def in_fiducial_cosmology(training_set: TrainingSet) -> TrainingSet:
     """
     samples, fiducial = training_set.samples, compute_cosmology()
     spectra, run_R = (samples.cl_bb.copy(), samples.cl_gg.copy()), training_set.run_R.copy()
-    sigma_v_km_s, grids = (
-        samples.sigma_v_km_s.copy(),
-        {"ell_bb": training_set.ell_bb, "ell_gg": training_set.ell_gg},
-    )
+    sigma_v_km_s, ell_bb, ell_gg = samples.sigma_v_km_s.copy(), training_set.ell_bb, training_set.ell_gg
     for index, run in enumerate(training_set.runs):
         if run.cosmology == CosmologyParameters() or index not in samples.cosmology:
             continue
@@ -93,7 +90,8 @@ def in_fiducial_cosmology(training_set: TrainingSet) -> TrainingSet:
             shell = (samples.cosmology == index) & (samples.z == z)
             by_hod = shell & ~samples.by_stellar_mass
             new, old = (
-                run_spectra(run.name, each, z, samples.hod[by_hod], **grids) for each in (fiducial, own)
+                run_spectra(run.name, each, z, samples.hod[by_hod], ell_bb=ell_bb, ell_gg=ell_gg)
+                for each in (fiducial, own)
             )
             for cl, ratio in zip(spectra, map(np.divide, new, old), strict=True):
                 cl[by_hod] *= ratio

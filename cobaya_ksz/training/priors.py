@@ -27,10 +27,8 @@ def unseen_feedback_covariance(
     """
     weights, growth = examples.training_set.samples.weights, []
     for group in examples.training_set.feedback_groups:
-        without, itself = (
-            ~weights[:, group].any(axis=1),
-            np.abs(weights[:, group].sum(axis=1) - 1) < _NEARLY_PURE,
-        )
+        without = np.count_nonzero(weights[:, group], axis=1) == 0
+        itself = np.abs(weights[:, group].sum(axis=1) - 1) < _NEARLY_PURE
         if itself.any() and (without & examples.validation).any() and (without & ~examples.validation).any():
             network = target.fit(inputs, examples.validation, recipe, without)
             unseen = target.coefficients[itself] - network.bulk(inputs[itself])

@@ -101,9 +101,9 @@ def _paper(entries: Entries, domain: GalaxyDomain, cosmology: Cosmology) -> dict
     to_inputs, rng = _affine(entries, "prior.features"), np.random.default_rng(0)
     feedback = sorted({flamingo.runs()[name].same_feedback_as for name in entries["run_names"]})
     spectra, galaxies = [], []
-    for z in np.linspace(*domain.z_range, _WING_SHELLS):
+    for z in np.linspace(domain.z_range[0], domain.z_range[1], _WING_SHELLS):
         for name in feedback:
-            hods = rng.uniform(*domain.hod_range, (_WING_HODS, 6))
+            hods = rng.uniform(domain.hod_range[0], domain.hod_range[1], (_WING_HODS, 6))
             cl_bb, cl_gg = run_spectra(name, cosmology, z, hods, ell_bb=MODEL_ELL, ell_gg=ELL_GG)
             spectra.append((cl_bb, cl_gg))
             galaxies.append(np.full(_WING_HODS, z))
