@@ -49,9 +49,14 @@ class NetworkModel(Model):
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        limit = f"Model '{self.name}' has seen only FLAMINGO's feedback, and cannot follow data that lie beyond it"
-        error = "" if self.prior.samples_error else ". Its error on R also leaves out the network's own"
-        return (f"{limit}{error}. Compare with the model `default`.",)
+        missing = [] if self.prior.samples_error else ["the network's own"]
+        if self.source == "halo_model" and "settings" not in self.record["provenance"]:
+            missing.append("the halo model's")
+        error = f" Its error on R leaves out {' and '.join(missing)}." if missing else ""
+        return (
+            f"Model '{self.name}' has seen only FLAMINGO's feedback, and cannot follow data that lie beyond it."
+            f"{error} Compare with the model `default`.",
+        )
 
     def spectrum(self, features: Array) -> Array:
         """C_bb of a standard shell on `MODEL_ELL`, from (a_bb, a_gg, z) along the last axis."""

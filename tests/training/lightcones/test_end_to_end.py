@@ -45,7 +45,8 @@ def mock_measurement(folder, training_set, run, kind):
         signal = cl_bb(scale.round())
     else:
         scale, columns, keys = np.linspace(2, 6, 5), "theta_arcmin T_muK_arcmin2", {"beam_fwhm_arcmin": 1.6}
-        ell = np.arange(50.0, 20001, 10)
+        np.savetxt(folder / "correlation.txt", 0.5 ** np.abs(np.subtract.outer(range(5), range(5))))
+        keys["correlation"], ell = "correlation.txt", np.arange(50.0, 20001, 10)
         beam = np.exp(-((ell * 1.6 * ARCMIN_RAD) ** 2) / (16 * np.log(2)))
         signal = stack_matrix(scale, ell, beam, sample.sigma_v_km_s[0]) @ cl_bb(ell)
     table = np.column_stack([scale.round(), signal, 0.03 * signal])
