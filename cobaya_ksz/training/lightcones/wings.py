@@ -76,13 +76,17 @@ def complete_spectra(
 ) -> tuple[Array, Array, float]:
     """Bands of the HODs and the stellar-mass cut, as spectra on `ELL_BB` and `ELL_GG`.
 
-    The last result is the median of C_bb over the halo model's.
+    The last result is the median of the HODs' C_bb over the halo model's.
     """
     model_bb, model_gg = model_spectra(task, cosmology)
     band_ell = task.options.bands.centres
+    # The stellar-mass cut has no HOD. It borrows the one whose galaxy spectrum is nearest to its own.
+    predicted = np.array([np.interp(band_ell, MODEL_ELL, spectrum) for spectrum in model_gg])
+    distance = np.sum(((cl_gg[-1] - predicted) / (np.abs(cl_gg[-1]) + predicted)) ** 2 / band_ell, axis=1)
+    rows = np.append(np.arange(len(predicted)), distance.argmin())
     used = band_ell >= lowest_measured_ell_bb(task.radii_Mpc)
-    cl_bb, amplitude = _complete(task, "C_bb", cl_bb[:, used], band_ell[used], model_bb, ELL_BB)
-    return cl_bb, _complete(task, "C_gg", cl_gg, band_ell, model_gg, ELL_GG)[0], amplitude
+    cl_bb, amplitude = _complete(task, "C_bb", cl_bb[:, used], band_ell[used], model_bb[rows], ELL_BB)
+    return cl_bb, _complete(task, "C_gg", cl_gg, band_ell, model_gg[rows], ELL_GG)[0], amplitude
 
 
 def _complete(
@@ -90,17 +94,13 @@ def _complete(
 ) -> tuple[Array, float]:
     inner, outer = task.radii_Mpc
     in_shell = model @ shell_mixing(band_ell, MODEL_ELL, (inner + outer) / 2 / (outer - inner)).T
-    smooth = smoothing(ell, band_ell)
-    # The stellar-mass cut has no HOD. It borrows the one whose spectrum has the most similar shape.
-    trial = (measured[-1] / in_shell) @ smooth.T
-    rows = np.append(np.arange(len(model)), np.argmin(trial.std(axis=1) / np.abs(trial.mean(axis=1))))
-    ratio = (measured / in_shell[rows]) @ smooth.T
+    ratio = (measured / in_shell) @ smoothing(ell, band_ell).T
     if not np.all(ratio > 0):
         row, column = np.argwhere(~(ratio > 0))[0]
-        sample = f"the HOD {task.hods[row].round(2)}" if row < len(model) else "the stellar-mass cut"
+        sample = f"the HOD {task.hods[row].round(2)}" if row < len(task.hods) else "the stellar-mass cut"
         raise InputError(
             f"{task.name}: {name} of {sample} is not positive at ell = {max(ell[column], band_ell[0]):.0f}. "
             "Check that the map and the halos are of one run, or choose galaxies that are less rare."
         )
-    ln_model = [np.interp(np.log(ell), np.log(MODEL_ELL), spectrum) for spectrum in np.log(model[rows])]
-    return ratio * np.exp(ln_model), float(np.median(measured / in_shell[rows]))
+    ln_model = [np.interp(np.log(ell), np.log(MODEL_ELL), spectrum) for spectrum in np.log(model)]
+    return ratio * np.exp(ln_model), float(np.median((measured / in_shell)[:-1]))
