@@ -2,11 +2,18 @@
 
 import argparse
 import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from cobaya_ksz.cli.output import add_force, claim, file_prefix, whole_number
+from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs, whole_number
 from cobaya_ksz.errors import InputError
+
+if TYPE_CHECKING:
+    from cobaya_ksz.models.interface import Model
+    from cobaya_ksz.models.network.model import NetworkModel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--only",
         nargs="+",
         metavar="PART",
-        help="some of: fig2 fig3 test_set stellar_mass coverage cosmology real_setup ablations leave_out",
+        help="for a network, some of: fig2 fig3 test_set stellar_mass wings lift coverage ablations leave_out",
     )
     parser.add_argument(
         "--mocks", type=whole_number, default=500, help="for each test of coverage (default: 500)"
@@ -45,50 +52,70 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from cobaya_ksz.inference.analysis import Analysis
-    from cobaya_ksz.models.model import DefaultModel
     from cobaya_ksz.models.model_file import load_model
+    from cobaya_ksz.models.network.model import NetworkModel
+
+    if arguments.mocks < 1 or arguments.epochs == 0:
+        raise InputError("--mocks and --epochs must be at least 1.")
+    model = load_model(arguments.model)
+    if not isinstance(model, NetworkModel):
+        raise InputError(f"--model {arguments.model} is no network. For the tests of one, use --model paper.")
+    _validate_network(model, arguments)
+
+
+def _chosen_parts(known: Sequence[str], arguments: argparse.Namespace) -> list[str]:
+    parts = arguments.only or list(known)
+    if unknown := [part for part in parts if part not in known]:
+        raise InputError(f"--only: there is no part {unknown[0]!r}. Choose from: {' '.join(known)}.")
+    return parts
+
+
+@contextmanager
+def _report(
+    model: "Model", parts: Sequence[str], arguments: argparse.Namespace
+) -> Iterator[tuple[dict[str, Any], Path]]:
+    """A report to fill, and the prefix for the parts' figures. Both are put in place at the end."""
+    prefix = arguments.output or Path("output") / f"{model.name}_validation"
+    path, report = Path(f"{prefix}.json"), {"model": model.description, "seed": arguments.seed}
+    with staged_outputs(
+        [path, *(Path(f"{prefix}_{part}.png") for part in parts)], force=arguments.force
+    ) as folder:
+        yield report, folder / prefix.name
+        (folder / path.name).write_text(json.dumps(report, indent=1) + "\n")
+    print(f"Wrote {path} and the figures {prefix}_*.png.")
+
+
+def _print_part(name: str, section: dict[str, Any]) -> None:
+    rounded = json.loads(json.dumps(section), parse_float=lambda x: round(float(x), 4))
+    print(f"{name}: {json.dumps(rounded)}", flush=True)
+
+
+def _validate_network(model: "NetworkModel", arguments: argparse.Namespace) -> None:
+    from cobaya_ksz.measurement import load_measurement
     from cobaya_ksz.training import halo_source
-    from cobaya_ksz.training.pipeline import prepare
+    from cobaya_ksz.training.examples import make_examples
     from cobaya_ksz.training.recipe import Recipe
     from cobaya_ksz.training.tensorflow_fit import require_libraries
     from cobaya_ksz.training.training_set import load_training_set
-    from cobaya_ksz.validation.suite import PARTS, Setup
+    from cobaya_ksz.validation.network.suite import PARTS, Setup
 
-    model, parts = load_model(arguments.model), arguments.only or list(PARTS)
-    if unknown := [part for part in parts if part not in PARTS]:
-        raise InputError(f"--only: there is no part {unknown[0]!r}. Choose from: {' '.join(PARTS)}.")
-    if arguments.mocks < 1 or arguments.epochs == 0:
-        raise InputError("--mocks and --epochs must be at least 1.")
     if model.source != "halo_model" and not arguments.training_set:
         raise InputError(f"{arguments.model} was trained on lightcones. Give its set with --training-set.")
+    like = tuple(map(load_measurement, arguments.like or ()))
+    parts = _chosen_parts(list(PARTS), arguments)
     if {"ablations", "leave_out"} & set(parts):
         require_libraries()
-    like = Analysis.from_files(arguments.like, model).data if arguments.like else None
-    prefix = arguments.output or Path("output") / f"{model.name}_validation"
-    report_path = Path(f"{prefix}.json")
-    claim([report_path, *(Path(f"{prefix}_{part}.png") for part in parts)], force=arguments.force)
-
-    recipe = Recipe.from_mapping(model.record["recipe"])
-    path = arguments.training_set
-    training_set = load_training_set(path) if path else halo_source.build_training_set(recipe)
-    examples = prepare(training_set, recipe, model.response if isinstance(model, DefaultModel) else None)
+    recipe, path = Recipe.from_mapping(model.record["recipe"]), arguments.training_set
     recipe = replace(
         recipe, network=replace(recipe.network, epochs=arguments.epochs or recipe.network.epochs)
     )
-    setup = Setup(model, recipe, examples, like, arguments.mocks, arguments.leave_out, arguments.seed, prefix)
-    report = {
-        "model": model.description,
-        "measured_on": training_set.source,
-        "retraining_epochs": recipe.network.epochs,
-        "seed": arguments.seed,
-    }
-    for part in parts:
-        report[part] = PARTS[part](setup)
-        report_path.write_text(
-            json.dumps(report, indent=1) + "\n"
-        )  # a run cut short keeps its finished parts
-        print(
-            f"{part}: {json.dumps(json.loads(json.dumps(report[part]), parse_float=lambda x: round(float(x), 4)))}"
+    with _report(model, parts, arguments) as (report, prefix):
+        training_set = load_training_set(path) if path else halo_source.build_training_set(recipe)
+        examples = make_examples(training_set, recipe)
+        setup = Setup(
+            model, recipe, examples, like, arguments.mocks, arguments.leave_out, arguments.seed, prefix
         )
-    print(f"Wrote {report_path} and the figures {prefix}_*.png.")
+        report |= {"measured_on": training_set.source, "retraining_epochs": recipe.network.epochs}
+        for part in parts:
+            report[part] = PARTS[part](setup)
+            _print_part(part, report[part])

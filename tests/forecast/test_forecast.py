@@ -86,9 +86,11 @@ def test_the_command_recovers_its_truth_and_makes_the_example(tmp_path, capsys, 
     assert main(["forecast", "-o", str(tmp_path / "paper")]) == 0
     printed = capsys.readouterr().out
     truth = float(re.search(r"([\d.]+) at 1,", printed)[1])
-    R, sigma = map(float, re.search(r"^  1 +([\d.]+) \+- ([\d.]+)", printed, re.MULTILINE).groups())
+    R, sigma, _, prior_sigma = map(
+        float, re.findall(r"0\.\d+", re.search(r"^  1 .*", printed, re.MULTILINE)[0])
+    )
     assert truth == pytest.approx(0.979, abs=0.001)  # L1_m9 at z = 0.6
-    assert abs(R - truth) < sigma < 0.015
+    assert abs(R - truth) < sigma < prior_sigma
     made, bundled = load_measurement(tmp_path / "paper.yaml"), load_measurement(example)
     np.testing.assert_allclose(made.data, bundled.data, rtol=0.01)
     np.testing.assert_allclose(made.covariance, bundled.covariance, rtol=0.03)
@@ -110,7 +112,13 @@ def test_the_signal_of_a_training_sample(tmp_path, capsys):
         cosmology=np.zeros(2, int),
         sigma_v_km_s=np.full(2, compute_cosmology().sigma_v_km_s(0.6)),
     )
-    grids = truth.ell, truth.ell, truth.R_z, truth.R_k_h_per_Mpc, 0.5 * np.ones_like(truth.R_table)[None]
+    grids = (
+        truth.ell,
+        truth.ell,
+        truth.grid.z,
+        truth.grid.k_h_per_Mpc,
+        0.5 * np.ones_like(truth.R_table)[None],
+    )
     save_training_set(
         TrainingSet("halo_model", {}, (runs()["L1_m9"],), (), *grids, samples), tmp_path / "set.npz"
     )
