@@ -17,7 +17,7 @@ COMMANDS = {
     "validate": "test a model's accuracy and error bars",
     "montepython": "install the likelihood into MontePython",
 }
-_EXTRA_OF = dict.fromkeys(["healpy", "ducc0", "astropy"], "sky") | dict.fromkeys(
+_EXTRA_OF = dict.fromkeys(["healpy", "ducc0", "astropy", "pixell"], "sky") | dict.fromkeys(
     ["tensorflow", "keras", "sklearn", "h5py", "hdfstream", "dask", "distributed", "emcee"], "train"
 )
 

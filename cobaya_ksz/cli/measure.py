@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from cobaya_ksz.cli.output import add_force, claim, file_prefix
+from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs
 from cobaya_ksz.errors import InputError
 
 _EXAMPLE = """\
@@ -50,11 +50,13 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"--threads is {arguments.threads}. Give 1 or more.")
     path = measurement_path(arguments.output, settings=arguments.settings)
     figure = path.with_name(f"{path.stem}_spectra.png")
-    claim([*measurement_paths(path), figure], force=arguments.force)
-    measurement = measure(arguments.settings, path, threads=arguments.threads)
-    write_measurement(measurement, comments=[f"Made by cobaya-ksz measure from {arguments.settings.name}"])
-    plot_spectra(measurement, figure)
-    load_measurement(path)
+    with staged_outputs([*measurement_paths(path), figure], force=arguments.force) as folder:
+        measurement = measure(arguments.settings, folder / path.name, threads=arguments.threads)
+        write_measurement(
+            measurement, comments=[f"Made by cobaya-ksz measure from {arguments.settings.name}"]
+        )
+        plot_spectra(measurement, folder / figure.name)
+        load_measurement(folder / path.name)
     chi2_null = measurement.data @ np.linalg.solve(measurement.covariance, measurement.data)
     print(f"chi2 of no signal: {chi2_null:.1f} for {len(measurement.data)} bands")
     print(f"Wrote {path} and {figure.name}. Next: cobaya-ksz fit {path}")

@@ -88,14 +88,6 @@ def _swap(paths: Sequence[Path], new: Path, old: Path) -> None:
         raise
 
 
-def claim(paths: Iterable[Path], *, force: bool) -> None:
-    """Make the folders of these files, before any long work. Refuse if one of the files exists."""
-    paths = list(paths)
-    _refuse_existing(paths, force=force)
-    for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-
-
 def file_prefix(text: str) -> Path:
     """An argument type: the start of the output files' names."""
     if not Path(text).name or text.endswith(("/", "\\")):

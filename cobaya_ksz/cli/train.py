@@ -1,4 +1,4 @@
-"""`cobaya-ksz train`: a recipe in, a training set and a model out."""
+"""`cobaya-ksz train`: a recipe in, and a gas model, or a network and its training set, out."""
 
 import argparse
 from pathlib import Path
@@ -13,16 +13,19 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipe", type=Path, help="a recipe, such as training/paper.yaml")
+    parser.add_argument("recipe", type=Path, help="a recipe, such as training/default.yaml")
     parser.add_argument(
         "-o",
         "--output",
         type=file_prefix,
         metavar="PREFIX",
-        help="writes PREFIX.npz (the model), PREFIX_set.npz and PREFIX_test.png (default: output/NAME)",
+        help="writes the model PREFIX.npz, and what it was made from beside it (default: output/NAME)",
     )
     add_force(parser)
     parser.add_argument("--training-set", type=Path, metavar="FILE", help="train on this set and build none")
+    parser.add_argument(
+        "--suites", type=Path, metavar="FOLDER", help="gas model: refit every run, from the ratios.csv here"
+    )
     parser.add_argument("--dry-run", action="store_true", help="list what the recipe needs, and stop")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="lightcones: a running Dask scheduler")
     parser.add_argument("--workers", type=int, metavar="N", help="lightcones: processes of the local cluster")
@@ -49,7 +52,50 @@ def _needs(recipe: "Recipe", work_dir: Path) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    _train_network(arguments)
+    from cobaya_ksz.training.calibration.recipe import is_calibration
+
+    calibrating = is_calibration(arguments.recipe)
+    for name in ("training_set", "scheduler", "workers") if calibrating else ("suites",):
+        if getattr(arguments, name) is not None:
+            kind = "a gas model" if calibrating else "a network"
+            raise InputError(f"{arguments.recipe} is the recipe of {kind}. Drop --{name.replace('_', '-')}.")
+    (_calibrate if calibrating else _train_network)(arguments)
+
+
+def _prefix(arguments: argparse.Namespace, name: str) -> str:
+    return str(arguments.output or f"output/{name}").removesuffix(".npz")
+
+
+def _calibrate(arguments: argparse.Namespace) -> None:
+    from dataclasses import asdict
+
+    from cobaya_ksz.models.model_file import save_model
+    from cobaya_ksz.training.calibration.fits_file import read_fits, write_fits
+    from cobaya_ksz.training.calibration.population import build_model
+    from cobaya_ksz.training.calibration.recipe import load_calibration
+    from cobaya_ksz.training.calibration.runs import fit_runs
+
+    recipe = load_calibration(arguments.recipe)
+    model_path, fits_path = (Path(_prefix(arguments, recipe.name) + end) for end in (".npz", "_fits.json"))
+    if arguments.dry_run:
+        print(
+            f"{arguments.recipe} needs only the bundled fits. --suites also needs its ratios.csv, and `resummation`."
+        )
+        return
+    outputs = [model_path, fits_path] if arguments.suites else [model_path]
+    with staged_outputs(outputs, force=arguments.force) as folder:
+        if arguments.suites:
+            write_fits(fit_runs(arguments.suites), folder / fits_path.name)
+        fits = read_fits(folder / fits_path.name) if arguments.suites else read_fits()
+        model = build_model(
+            fits, name=recipe.name, leave_out=recipe.leave_out, record={"recipe": asdict(recipe)}
+        )
+        save_model(model, folder / model_path.name)
+    print(
+        *(f"{each.name:<26}{each.mean:7.2f} +- {each.sigma:.2f}" for each in model.suppression_parameters),
+        sep="\n",
+    )
+    print(f"Wrote {' and '.join(map(str, outputs))}: {model.description}.")
 
 
 def _train_network(arguments: argparse.Namespace) -> None:
@@ -62,7 +108,7 @@ def _train_network(arguments: argparse.Namespace) -> None:
     from cobaya_ksz.training.training_set import load_training_set, save_training_set
 
     recipe = load_recipe(arguments.recipe)
-    prefix = str(arguments.output or f"output/{recipe.name}").removesuffix(".npz")
+    prefix = _prefix(arguments, recipe.name)
     model_path, set_path, figure = (Path(prefix + end) for end in (".npz", "_set.npz", "_test.png"))
     work_dir = Path(f"{prefix}_shells")
     if recipe.source["kind"] == "halo_model" and (arguments.scheduler or arguments.workers):

@@ -12,6 +12,7 @@ from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs, whole_
 from cobaya_ksz.errors import InputError
 
 if TYPE_CHECKING:
+    from cobaya_ksz.models.gas.model import GasModel
     from cobaya_ksz.models.interface import Model
     from cobaya_ksz.models.network.model import NetworkModel
 
@@ -39,7 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--only",
         nargs="+",
         metavar="PART",
-        help="for a network, some of: fig2 fig3 test_set stellar_mass wings lift coverage ablations leave_out",
+        help="for a gas model, some of: coverage exactness cosmology suites camels. "
+        "For a network: fig2 fig3 test_set stellar_mass wings lift coverage ablations leave_out",
     )
     parser.add_argument(
         "--mocks", type=whole_number, default=500, help="for each test of coverage (default: 500)"
@@ -48,25 +50,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--leave-out", type=int, choices=(1, 2), default=2, help="runs at a time (default: 2)"
     )
+    parser.add_argument(
+        "--suites", type=Path, metavar="FOLDER", help="gas model: holds the other suites' ratios.csv"
+    )
+    parser.add_argument("--camels", type=Path, metavar="FOLDER", help="gas model: holds CAMELS's runs.csv")
     parser.add_argument("--seed", type=whole_number, default=0)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from cobaya_ksz.models.gas.model import GasModel
     from cobaya_ksz.models.model_file import load_model
     from cobaya_ksz.models.network.model import NetworkModel
 
     if arguments.mocks < 1 or arguments.epochs == 0:
         raise InputError("--mocks and --epochs must be at least 1.")
     model = load_model(arguments.model)
-    if not isinstance(model, NetworkModel):
-        raise InputError(f"--model {arguments.model} is no network. For the tests of one, use --model paper.")
-    _validate_network(model, arguments)
+    if isinstance(model, GasModel):
+        _validate_gas_model(model, arguments)
+    elif isinstance(model, NetworkModel):
+        _validate_network(model, arguments)
 
 
 def _chosen_parts(known: Sequence[str], arguments: argparse.Namespace) -> list[str]:
     parts = arguments.only or list(known)
     if unknown := [part for part in parts if part not in known]:
-        raise InputError(f"--only: there is no part {unknown[0]!r}. Choose from: {' '.join(known)}.")
+        raise InputError(
+            f"--only: there is no part {unknown[0]!r} for --model {arguments.model}. Choose from: {' '.join(known)}. "
+            "The paper's figures are of --model paper."
+        )
     return parts
 
 
@@ -88,6 +99,20 @@ def _report(
 def _print_part(name: str, section: dict[str, Any]) -> None:
     rounded = json.loads(json.dumps(section), parse_float=lambda x: round(float(x), 4))
     print(f"{name}: {json.dumps(rounded)}", flush=True)
+
+
+def _validate_gas_model(model: "GasModel", arguments: argparse.Namespace) -> None:
+    from cobaya_ksz.measurement import load_measurement
+    from cobaya_ksz.validation.gas_model.suite import PARTS, Setup
+
+    like, parts = tuple(map(load_measurement, arguments.like or ())), _chosen_parts(list(PARTS), arguments)
+    with _report(model, parts, arguments) as (report, prefix):
+        setup = Setup(
+            model, like, arguments.mocks, arguments.seed, prefix, arguments.suites, arguments.camels
+        )
+        for part in parts:
+            report[part] = PARTS[part](setup)
+            _print_part(part, report[part])
 
 
 def _validate_network(model: "NetworkModel", arguments: argparse.Namespace) -> None:

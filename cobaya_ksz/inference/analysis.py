@@ -87,7 +87,9 @@ class Analysis:
 
     def in_cosmology(self, cosmology: Cosmology | None = None) -> Prediction:
         """None is the model's fiducial cosmology. Keep the result. Raises `CosmologyError` if the model fails there."""
-        return self._fiducial if cosmology is None else Prediction(self, self._problem_in(cosmology), cosmology)
+        return (
+            self._fiducial if cosmology is None else Prediction(self, self._problem_in(cosmology), cosmology)
+        )
 
     def _problem_in(self, cosmology: Cosmology) -> Problem:
         problem, z = self._fiducial.problem, self.redshifts

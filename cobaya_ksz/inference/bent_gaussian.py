@@ -23,7 +23,7 @@ class BentGaussian:
 
     @staticmethod
     def fit(x: Array) -> "BentGaussian":
-        """To rows of x whose prior is a unit normal. A width that chance could have made of the prior's is the prior's."""
+        """To rows of x whose prior is a unit normal. A width within chance of the prior's is taken as that."""
         variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(x.T)))
         widths, centre = np.sqrt(np.maximum(variance, 1e-16)), x.mean(axis=0)
         narrow, wide = np.hsplit((x - centre) @ axes / widths, [np.count_nonzero(widths < _NARROW)])

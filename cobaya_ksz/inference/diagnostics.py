@@ -93,8 +93,8 @@ def range_notes(model: Model, R: Array, z: float) -> list[str]:
             run = runs.argmin() if strong else runs.argmax()
             share = np.mean(values < runs[run] if strong else values > runs[run])
             notes.append(
-                f"R({at:g} h/Mpc) lies at the {'strong' if strong else 'weak'} end of FLAMINGO's feedback: {share:.0%} of "
-                f"the posterior is beyond its last run, {model.simulations.names[run]}, which has {runs[run]:.3f}."
+                f"R({at:g} h/Mpc) lies at the {'strong' if strong else 'weak'} end of FLAMINGO's feedback: "
+                f"{share:.0%} of the posterior is beyond {model.simulations.names[run]}, which has {runs[run]:.3f}."
             )
     return notes
 

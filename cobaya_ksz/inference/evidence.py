@@ -33,7 +33,9 @@ class _Node:
         self.problem, self.x, self.chi2, self.ln_ratio = problem, x, chi2, ln_ratio
         self.probes = x[:: len(x) // _PROBES]
         self._residuals = _residuals(problem, self.probes).mean(axis=0)
-        moved = np.array([_residuals(problem, self.probes + step).mean(axis=0) for step in 1e-4 * np.eye(problem.size)])
+        moved = np.array(
+            [_residuals(problem, self.probes + step).mean(axis=0) for step in 1e-4 * np.eye(problem.size)]
+        )
         slopes = (moved - self._residuals) / 1e-4
         self._response = -np.linalg.solve(np.eye(problem.size) + slopes @ slopes.T, slopes)
 
@@ -42,7 +44,10 @@ class _Node:
 
         The swarm's x plus the shift, which is returned too, are samples of that problem.
         """
-        x, shift = self.x[-count:], self._response @ (_residuals(problem, self.probes).mean(axis=0) - self._residuals)
+        x, shift = (
+            self.x[-count:],
+            self._response @ (_residuals(problem, self.probes).mean(axis=0) - self._residuals),
+        )
         # Against a wall, a shift would leave part of the new posterior without samples.
         if problem.has_walls:
             shift = np.zeros(problem.size)
@@ -50,16 +55,22 @@ class _Node:
         def shifted(x: Array) -> Array:
             return problem.chi2(x + shift) + (2 * x + shift) @ shift
 
-        swarm = Swarm(x, self.chi2[-count:], self.problem.chi2, shifted, problem.blocks, np.random.default_rng(seed))
+        swarm = Swarm(
+            x, self.chi2[-count:], self.problem.chi2, shifted, problem.blocks, np.random.default_rng(seed)
+        )
         if not swarm.cross(kept):
-            raise CosmologyError("the kSZ data lie too far from any feedback there for their evidence to be found.")
+            raise CosmologyError(
+                "the kSZ data lie too far from any feedback there for their evidence to be found."
+            )
         return swarm, shift
 
 
 class Evidence:
     """`problem_in` gives the problem in a cosmology. `draws` are its samples in `fiducial`, and `z` the galaxies'."""
 
-    def __init__(self, problem_in: Callable[[Cosmology], Problem], fiducial: Cosmology, draws: Draws, z: float) -> None:
+    def __init__(
+        self, problem_in: Callable[[Cosmology], Problem], fiducial: Cosmology, draws: Draws, z: float
+    ) -> None:
         self._problem_in, self._fiducial, self._z = problem_in, fiducial, z
         self._origin = _Node(problem_in(fiducial), draws.x, draws.chi2, 0.0)
         self._signal = self._mean_signal(self._origin.problem)
@@ -70,7 +81,10 @@ class Evidence:
         grown = [float(each.sigma(8.0) * each.growth(self._z)) for each in (cosmology, self._fiducial)]
         i = round(np.log(grown[0] / grown[1]) / _LN_SIGMA8_STEP)
         node = self._node(i, round(self._ln_amplitude(problem) / _LN_AMPLITUDE_STEP))
-        return node.ln_ratio + node.carry(problem, _LAST_STEP_PARTICLES, _LAST_STEP_KEPT, seed=[0])[0].ln_evidence_ratio
+        return (
+            node.ln_ratio
+            + node.carry(problem, _LAST_STEP_PARTICLES, _LAST_STEP_KEPT, seed=[0])[0].ln_evidence_ratio
+        )
 
     def _node(self, i: int, j: int) -> _Node:
         """sigma8 is i steps from the fiducial one, and the signal j steps."""

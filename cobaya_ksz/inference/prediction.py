@@ -98,4 +98,8 @@ class Prediction:
     @cached_property
     def ln_evidence_ratio(self) -> float:
         """ln Z here minus ln Z in the fiducial cosmology. With Z divided out, kSZ data cannot move cosmology."""
-        return 0.0 if self is self.analysis.in_cosmology() else self.analysis.evidence.ln_ratio(self.problem, self.cosmology)
+        return (
+            0.0
+            if self is self.analysis.in_cosmology()
+            else self.analysis.evidence.ln_ratio(self.problem, self.cosmology)
+        )

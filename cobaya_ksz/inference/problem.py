@@ -23,7 +23,7 @@ class Residuals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """theta holds the model's parameters, then the velocity factors. x is theta as unit normals. Leading axes are free."""
+    """theta holds the model's parameters, then the velocity factors. x is theta as unit normals."""
 
     model: BoundModel
     to_theta: UnitNormals

@@ -1,7 +1,7 @@
 """Posterior samples for a prior of unit normals, by sequential Monte Carlo with every particle moved at once."""
 
-from collections.abc import Callable, Sequence
 from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -50,7 +50,15 @@ class Draws:
 class Swarm:
     """Particles on their way from one posterior to another, through chi2 = (1 - beta) old + beta new."""
 
-    def __init__(self, x: Array, old_chi2: Array, old: Chi2, new: Chi2, blocks: Sequence[Array], rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        x: Array,
+        old_chi2: Array,
+        old: Chi2,
+        new: Chi2,
+        blocks: Sequence[Array],
+        rng: np.random.Generator,
+    ) -> None:
         """`x` are samples of the old posterior, and `old_chi2` is `old(x)`."""
         self._old, self._new, self._blocks, self._rng, self._step = old, new, blocks, rng, 0.7
         self.x, self.chi2, self._old_chi2 = x, new(x), old_chi2
@@ -74,9 +82,14 @@ class Swarm:
         the other half, now and in `earlier` states: a shape fitted to a particle itself would draw it inwards.
         """
         halves, rng = (slice(len(self.x) // 2), slice(len(self.x) // 2, None)), self._rng
-        shapes = [NestedShape(np.concatenate([x[half] for x in (self.x, *earlier)]), self._blocks) for half in halves[::-1]]
+        shapes = [
+            NestedShape(np.concatenate([x[half] for x in (self.x, *earlier)]), self._blocks)
+            for half in halves[::-1]
+        ]
         self.x, self.chi2, self._old_chi2 = self.x.copy(), self.chi2.copy(), self._old_chi2.copy()
-        unit = np.concatenate([shape.to_unit(self.x[half]) for shape, half in zip(shapes, halves, strict=True)])
+        unit = np.concatenate(
+            [shape.to_unit(self.x[half]) for shape, half in zip(shapes, halves, strict=True)]
+        )
         start = self._standardised()
         level = self._level(unit, self.x, self.chi2, self._old_chi2)
         for move in range(_MAX_MOVES):
@@ -87,7 +100,10 @@ class Swarm:
             chi2, old_chi2 = self._new(x), self._old(x) if self.beta < 1 else np.zeros(len(x))
             trial_level = self._level(trial, x, chi2, old_chi2)
             accept = np.log(rng.random(len(x))) < trial_level - level
-            kept, tried = (unit, level, self.x, self.chi2, self._old_chi2), (trial, trial_level, x, chi2, old_chi2)
+            kept, tried = (
+                (unit, level, self.x, self.chi2, self._old_chi2),
+                (trial, trial_level, x, chi2, old_chi2),
+            )
             for current, new in zip(kept, tried, strict=True):
                 current[accept] = new[accept]
             self._step = min(2.0, self._step * np.exp(accept.mean() - 0.3))
@@ -104,12 +120,18 @@ class Swarm:
             weights = np.exp(rise * relative)
             return weights.sum() ** 2 / (weights @ weights) - count * kept
 
-        rise = remaining if surplus(remaining) >= 0 else brentq(surplus, 0, remaining, xtol=1e-30, rtol=1e-3, maxiter=500)
+        rise = (
+            remaining
+            if surplus(remaining) >= 0
+            else brentq(surplus, 0, remaining, xtol=1e-30, rtol=1e-3, maxiter=500)
+        )
         self.beta = 1.0 if rise == remaining else self.beta + rise
         total = logsumexp(rise * ln_ratio)
         self.ln_evidence_ratio += float(total - np.log(count))
         cumulative = np.cumsum(np.exp(rise * ln_ratio - total))
-        chosen = np.searchsorted(cumulative, (np.arange(count) + self._rng.random()) / count).clip(max=count - 1)
+        chosen = np.searchsorted(cumulative, (np.arange(count) + self._rng.random()) / count).clip(
+            max=count - 1
+        )
         self.x, self.chi2, self._old_chi2 = self.x[chosen], self.chi2[chosen], self._old_chi2[chosen]
 
     def _level(self, unit: Array, x: Array, chi2: Array, old_chi2: Array) -> Array:
@@ -124,13 +146,22 @@ class Swarm:
 def _r_minus_1(x: Array) -> float:
     """Gelman and Rubin's statistic between the first and the second half of the rows, for the worst parameter."""
     first, second = np.array_split(x[:: -(-len(x) // 20_000)], 2)
-    return float(np.max((first.mean(axis=0) - second.mean(axis=0)) ** 2 / (first.var(axis=0) + second.var(axis=0))))
+    return float(
+        np.max((first.mean(axis=0) - second.mean(axis=0)) ** 2 / (first.var(axis=0) + second.var(axis=0)))
+    )
 
 
 def sample(target: Target, count: int, rng: np.random.Generator) -> Draws:
     """Start from the prior, switch the likelihood on in stages, then let each particle run as a Markov chain."""
     particles = max(min(count, _MOST_PARTICLES), _FEWEST_PARTICLES, 8 * target.size)
-    swarm = Swarm(target.draw_prior(particles, rng), np.zeros(particles), lambda x: np.zeros(len(x)), target.chi2, target.blocks, rng)
+    swarm = Swarm(
+        target.draw_prior(particles, rng),
+        np.zeros(particles),
+        lambda x: np.zeros(len(x)),
+        target.chi2,
+        target.blocks,
+        rng,
+    )
     x, chi2 = np.empty((count, target.size)), np.empty(count)
     memory = swarm.mix(_STAGE_MEMORY) if swarm.cross() else 1.0
     earlier = deque([swarm.x], maxlen=4)

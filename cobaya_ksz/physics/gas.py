@@ -16,7 +16,9 @@ from cobaya_ksz.physics.halos import NODE_MASS_MSUN_H, Halos, overdensity_radius
 # Of all baryons, in FLAMINGO at z = 0.5 (R. H. Liu's notes to SimulationStacker). Taken to trace matter.
 NEUTRAL_SHARE = 0.027
 _PIVOT_LOG_MASS, _PIVOT_Z = 13.5, 0.5
-_LN_R_UNRESOLVED = -9.0  # a shorter length changes W at no k that is used, and would overflow single precision
+_LN_R_UNRESOLVED = (
+    -9.0
+)  # a shorter length changes W at no k that is used, and would overflow single precision
 _M = np.log(NODE_MASS_MSUN_H / 10**_PIVOT_LOG_MASS)
 
 

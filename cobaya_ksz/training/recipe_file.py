@@ -90,7 +90,7 @@ def _method(document: Section) -> str:
         )
     for key, fix in _REMOVED.items():
         document.forbid([key], fix)
-    return document.choice("method", ("network", "paper"))
+    return document.choice("method", ("network", "paper", "gas_model"))
 
 
 def _source(document: Section) -> dict[str, object]:

@@ -147,8 +147,8 @@ class Section:
         return number
 
 
-def read_document(path: Path, known: Sequence[str]) -> Section:
-    """The top section of a YAML file whose keys are among `known`, in any letter case."""
+def read_document(path: Path, known: Sequence[str], *, others: bool = False) -> Section:
+    """The top section of a YAML file whose keys are among `known`, in any letter case, unless it may have `others`."""
     text = limits.read_text(path, limits.YAML_BYTES)
     try:
         values = yaml.load(text, Loader=_TextLoader)
@@ -165,7 +165,7 @@ def read_document(path: Path, known: Sequence[str]) -> Section:
         raise InputError(
             f"{path} holds no `key: value` lines. Give a YAML file with keys from: {', '.join(known)}."
         )
-    return _checked_section(path, values, known, "")
+    return _checked_section(path, values, [*values, *known] if others else known, "")
 
 
 class _TextLoader(yaml.BaseLoader):

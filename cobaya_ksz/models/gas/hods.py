@@ -79,15 +79,17 @@ def checked_hod(sample: GalaxySample, fiducial: Cosmology) -> tuple[Array, Minim
     if isinstance(given, GalaxySpectrum):
         if best.chi2 > _WORST_SPECTRUM:
             raise InputError(
-                f"{given.path} (`galaxies.spectrum`) fits no HOD (chi2 = {best.chi2:.0f}). {_advice(sample, given, fiducial)}"
+                f"{given.path} (`galaxies.spectrum`) fits no HOD (chi2 = {best.chi2:.0f}). "
+                f"{_advice(sample, given, fiducial)}"
             )
     elif best.chi2 > _WORST_MEAN_MASS:
         hods = HODs.build([sample])
         centre = hods.occupations(UnitNormals(hods.parameters)(np.zeros((1, len(best.x)))).T)
         mass = MeanMasses.build([sample], halos_at(fiducial, sample.z), [0]).log_mass(*centre).item()
         raise InputError(
-            f"{sample.path}: `galaxies.log_mean_halo_mass` contradicts `galaxies.hod` at {best.chi2**0.5:.1f} sigma. The "
-            f"HOD's mean mass is about {mass:.2f}. Both take log10 of M200m in Msun/h: check them, or widen their errors."
+            f"{sample.path}: `galaxies.log_mean_halo_mass` contradicts `galaxies.hod` at {best.chi2**0.5:.1f} sigma. "
+            f"The HOD's mean mass is about {mass:.2f}. Both take log10 of M200m in Msun/h: check them, or widen "
+            "their errors."
         )
     return hod, best
 
@@ -99,4 +101,4 @@ def _advice(sample: GalaxySample, spectrum: GalaxySpectrum, fiducial: Cosmology)
             return (
                 "It seems to lack shot noise: add 1/n, with n per steradian, and divide out any pixel window."
             )
-    return "It must be C_ell of the overdensity, with shot noise and no factor of ell(ell+1)/2pi. Check it and the redshifts."
+    return "It must be C_ell of the overdensity, with shot noise and no factor of ell(ell+1)/2pi. Check its redshifts."

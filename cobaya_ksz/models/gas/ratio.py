@@ -41,7 +41,9 @@ class GasSuppression:
         """R = B [1 + f_b (x_b - 1)]^2 on `GRID`, of shape (..., z, k), for the feedback and B's amplitudes."""
         columns, split = np.ascontiguousarray(theta.reshape(-1, theta.shape[-1]).T), len(Feedback._fields)
         x_b = self.baryon_clustering(columns[:split])
-        ln_B = self.back_reaction.ln_factor(columns[split:], Feedback(*columns[:split]).ln_stars, lost_gas(x_b))
+        ln_B = self.back_reaction.ln_factor(
+            columns[split:], Feedback(*columns[:split]).ln_stars, lost_gas(x_b)
+        )
         R = total_over_dark(x_b, self.baryon_fraction) * np.exp(
             self.baryon_fraction / self.fiducial_baryon_fraction * ln_B
         )

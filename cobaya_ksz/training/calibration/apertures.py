@@ -85,9 +85,7 @@ def fit_stars(apertures: Apertures) -> GasShape:
     used = (NODE_MASS_MSUN_H > 1e11) & (NODE_MASS_MSUN_H < 1e15)
 
     def residuals(values: Array) -> Array:
-        return np.log(apertures.star_model(GasShape(*values)) / apertures.stars)[
-            :, used, : _200M + 1
-        ].ravel()
+        return np.log(apertures.star_model(GasShape(*values)) / apertures.stars)[:, used, : _200M + 1].ravel()
 
     return GasShape(*least_squares(residuals, _START, loss="soft_l1", f_scale=0.1).x.tolist())
 

@@ -28,7 +28,7 @@ _USED = (NODE_MASS_MSUN_H > 10**12.3) & (NODE_MASS_MSUN_H < 10**14.8)
 
 @dataclass(frozen=True, eq=False)
 class WindowErrors:
-    """The model's W minus a universe's gas over its gravity-only halos, each 1 at k = 0, over its error. Shape (datum, n)."""
+    """(The model's W - a universe's gas over its gravity-only halos) / error, each 1 at k = 0. Shape (datum, n)."""
 
     window: GasWindow
     target: Array  # (z, node, k)
@@ -69,7 +69,9 @@ def universes(count: int, cosmology: Cosmology, stars: GasShape) -> list[WindowE
     (low, high), (least, most) = (np.transpose(list(each.values())) for each in (RANGES, _X_RAYS))
     rng, kept = np.random.default_rng(0), []
     while len(kept) < count:
-        universe = WindowErrors.build(dict(zip(RANGES, rng.uniform(low, high), strict=True)), cosmology, stars)
+        universe = WindowErrors.build(
+            dict(zip(RANGES, rng.uniform(low, high, len(RANGES)), strict=True)), cosmology, stars
+        )
         if np.all((least < universe.gas_fractions) & (universe.gas_fractions < most)):
             kept.append(universe)
     return kept

@@ -75,11 +75,11 @@ def write_fits(fits: Fits, path: Path) -> None:
 
 def read_fits(path: Path = SHIPPED_FITS) -> Fits:
     entries = json.loads(path.read_text(encoding="utf-8"))
-    runs = [
+    runs: list[dict[str, Any]] = [
         {key: value if isinstance(value, str) else np.array(value) for key, value in run.items()}
         for run in entries["runs"]
     ]
     model = HaloModel(HaloShape(**entries["halo_shape"]), GasShape(**entries["gas_shape"]))
     return Fits(
         model, entries["power_error"], np.array(entries["upturn"]), tuple(RunFit(**run) for run in runs)
-    )  # type: ignore[arg-type]
+    )

@@ -14,9 +14,9 @@ from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.physics.gas import Feedback
 from cobaya_ksz.physics.interpolation import RGrid
 from cobaya_ksz.physics.suppression import BackReaction, loosening
+from cobaya_ksz.training.calibration import baryonification
 from cobaya_ksz.training.calibration.fits_file import KNOTS, Fits, RunFit
 from cobaya_ksz.training.calibration.runs import fit_run
-from cobaya_ksz.training.calibration import baryonification
 
 BARYONIFICATION = "baryonification"
 _MODES, _UNIVERSES = 3, 24
@@ -47,7 +47,9 @@ def feedback_prior(runs: Sequence[RunFit]) -> tuple[Array, Array]:
 def _terms(run: RunFit) -> Array:
     """What a run's ln B is regressed on: A_star at each redshift of `KNOTS`, and the loosening. Shape (z, z + 1)."""
     assert run.lost_gas is not None
-    return np.column_stack([np.exp(Feedback(*run.feedback).ln_stars) * np.eye(len(KNOTS.z)), loosening(run.lost_gas)])
+    return np.column_stack(
+        [np.exp(Feedback(*run.feedback).ln_stars) * np.eye(len(KNOTS.z)), loosening(run.lost_gas)]
+    )
 
 
 def _regress(runs: Sequence[RunFit]) -> Array:
@@ -86,13 +88,21 @@ def _factors(errors: Array, templates: Array, weights: Array) -> tuple[float, Ar
 def back_reaction(runs: Sequence[RunFit], upturn: Array) -> tuple[BackReaction, float]:
     """Also the error of the expansion. It and the modes describe the regression's errors on suites left out."""
     coefficients, weights = _regress(runs), _weights(runs)
-    predicted = [_terms(run) @ _regress([other for other in runs if other.suite != run.suite]) for run in runs]
+    predicted = [
+        _terms(run) @ _regress([other for other in runs if other.suite != run.suite]) for run in runs
+    ]
     errors = np.array([run.ln_back_reaction for run in runs]) - predicted
     templates = np.array([np.outer(_terms(run)[:, -1], coefficients[-1]) for run in runs])
     # In units of each point's own error, so that the modes serve large scales as well as small.
     unit = np.sqrt(np.average(errors**2, axis=0, weights=weights))
-    size, modes = _factors((errors / unit).reshape(len(runs), -1), (templates / unit).reshape(len(runs), -1), weights)
-    tables = [coefficients[:-1], np.broadcast_to(coefficients[-1], unit.shape), *(modes.T.reshape(-1, *unit.shape) * unit)]
+    size, modes = _factors(
+        (errors / unit).reshape(len(runs), -1), (templates / unit).reshape(len(runs), -1), weights
+    )
+    tables = [
+        coefficients[:-1],
+        np.broadcast_to(coefficients[-1], unit.shape),
+        *(modes.T.reshape(-1, *unit.shape) * unit),
+    ]
     contraction, expansion, *on_grid = KNOTS.resample(1 + np.array(tables), GRID.k_h_per_Mpc, GRID.z) - 1
     return BackReaction(contraction, upturn, expansion[0], np.stack(on_grid, axis=-1)), size
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cobaya_ksz.measurement.io.document import read_document
+from cobaya_ksz.measurement.io.document import plain, read_document
 from cobaya_ksz.training.calibration.fits_file import read_fits
 from cobaya_ksz.training.calibration.population import BARYONIFICATION
 
@@ -17,10 +17,15 @@ class Calibration:
     leave_out: tuple[str, ...]
 
 
+def is_calibration(path: Path) -> bool:
+    """Whether this recipe is of a gas model, and not of a network."""
+    document = read_document(path, ("name", "method"), others=True)
+    return "method" in document and plain(document.text("method")) == plain(METHOD)
+
+
 def load_calibration(path: Path) -> Calibration:
     """Raises `InputError`."""
     document = read_document(path, ("name", "method", "leave_out"))
-    document.choice("method", (METHOD,))
     simulated = read_fits().suites
     known = {suite.casefold(): suite for suite in (*simulated, BARYONIFICATION)}
     names = document.texts("leave_out") if "leave_out" in document else []

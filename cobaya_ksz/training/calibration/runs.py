@@ -104,7 +104,9 @@ def simulations(model: HaloModel, tables: Path) -> Iterator[Simulation]:
         )
 
 
-def fit_run(name: str, suite: str, errors: Errors, mean: Array = LOOSE_MEAN, sigma: Array = LOOSE_SIGMA) -> RunFit:
+def fit_run(
+    name: str, suite: str, errors: Errors, mean: Array = LOOSE_MEAN, sigma: Array = LOOSE_SIGMA
+) -> RunFit:
     """The most probable feedback under a prior, and how far the run's tables set each parameter."""
     best = minimise(lambda x: errors((mean + sigma * x).T).T, np.zeros(len(mean)))
     return RunFit(name, suite, mean + sigma * best.x, 1 - np.diag(np.linalg.inv(best.precision)))

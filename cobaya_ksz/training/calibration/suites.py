@@ -9,6 +9,7 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.input_files import note_input
 from cobaya_ksz.physics.cosmology import Cosmology, CosmologyParameters, compute_cosmology
 from cobaya_ksz.physics.halos import Halos, halos_at
 from cobaya_ksz.physics.interpolation import RGrid
@@ -61,7 +62,7 @@ class Ratios:
 
 def read_ratios(folder: Path) -> dict[str, Ratios]:
     """Every run of `BOXES`, from `ratios.csv` in this folder."""
-    path = folder / "ratios.csv"
+    note_input(path := folder / "ratios.csv")
     try:
         rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
         ratios = {}

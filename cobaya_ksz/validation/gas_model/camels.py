@@ -30,7 +30,17 @@ from cobaya_ksz.validation.gas_model.mocks import apertures, shell
 _Z, _VELOCITY_KM_S = 0.468, 300.0
 _THETA_ARCMIN = np.array([1.833, 2.667, 3.5, 4.75, 6.0])
 _ERROR, _BOX_SCATTER_DEX = 0.07, 0.1  # on each aperture and again on all; and on the galaxies' mass
-_COLUMNS = ("h", "Omega_m", "Omega_b", "A_s", "n_s", "logM_cut", "S_k1", "S_k5", *(f"T_{t:.3f}" for t in _THETA_ARCMIN))
+_COLUMNS = (
+    "h",
+    "Omega_m",
+    "Omega_b",
+    "A_s",
+    "n_s",
+    "logM_cut",
+    "S_k1",
+    "S_k5",
+    *(f"T_{t:.3f}" for t in _THETA_ARCMIN),
+)
 
 
 def read_runs(folder: Path) -> list[dict[str, float]]:
@@ -40,7 +50,9 @@ def read_runs(folder: Path) -> list[dict[str, float]]:
         rows = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())
         return [{name: float(row[name]) for name in _COLUMNS} for row in rows if row["S_k1"]]
     except (OSError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read ({error!r}). It must be a CSV table with the columns {', '.join(_COLUMNS)}.") from None
+        raise InputError(
+            f"{path}: cannot be read ({error!r}). It must be a CSV table with the columns {', '.join(_COLUMNS)}."
+        ) from None
 
 
 def _full_over_squeezed(model: GasModel, cosmology: Cosmology, hod: Array, to_stack: Array) -> Array:
@@ -48,10 +60,24 @@ def _full_over_squeezed(model: GasModel, cosmology: Cosmology, hod: Array, to_st
     halos = halos_at(cosmology, _Z)
     matter = HaloMatter.build(halos, model.halo_model.halo_shape)
     power = GalaxyElectron.build(matter, model.halo_model.gas_shape, Census.build(halos))
-    own, neighbours = (term[0, :, 0] for term in power(model.feedback_mean[:, None], *(n.T for n in grid_occupation(hod[None]))))
-    to_ell = spline_matrix(np.log(limber_k_h_per_Mpc(cosmology, halos.z, MODEL_ELL)[0]), np.log(matter.k_h_per_Mpc))
-    squeezed = np.exp(to_ell @ np.log(own + neighbours * matter.neighbours[0])) * cosmology.ksz_prefactor_per_Mpc3(_Z) / cosmology.h**3
-    return to_stack @ ksz_matrix(matter, MODEL_ELL)[0] @ np.concatenate([own, neighbours]) / (to_stack @ squeezed)
+    own, neighbours = (
+        term[0, :, 0]
+        for term in power(model.feedback_mean[:, None], *(n.T for n in grid_occupation(hod[None])))
+    )
+    to_ell = spline_matrix(
+        np.log(limber_k_h_per_Mpc(cosmology, halos.z, MODEL_ELL)[0]), np.log(matter.k_h_per_Mpc)
+    )
+    squeezed = (
+        np.exp(to_ell @ np.log(own + neighbours * matter.neighbours[0]))
+        * cosmology.ksz_prefactor_per_Mpc3(_Z)
+        / cosmology.h**3
+    )
+    return (
+        to_stack
+        @ ksz_matrix(matter, MODEL_ELL)[0]
+        @ np.concatenate([own, neighbours])
+        / (to_stack @ squeezed)
+    )
 
 
 def measurement(run: dict[str, float], model: GasModel, cosmology: Cosmology) -> Measurement:
@@ -60,8 +86,17 @@ def measurement(run: dict[str, float], model: GasModel, cosmology: Cosmology) ->
     theirs, ours = (halos_at(each, _Z).ln_count_above()[0] for each in (cosmology, model.cosmology))
     fiducial_cut = float(np.interp(-np.interp(run["logM_cut"], log_mass, theirs), -ours, log_mass))
     hod = np.array([run["logM_cut"], 16, 0, 3, 10, 1])  # with no satellites to speak of
-    prior = dict(zip(HOD_NAMES, map(Gaussian, hod.tolist()), strict=True)) | {"logM_cut": Gaussian(fiducial_cut, _BOX_SCATTER_DEX)}
-    blank = Measurement(Path("CAMELS"), apertures(_THETA_ARCMIN), np.empty(0), np.empty(0), Gaussian(1.0), shell(_Z, HODPrior(prior)))
+    prior = dict(zip(HOD_NAMES, map(Gaussian, hod.tolist()), strict=True)) | {
+        "logM_cut": Gaussian(fiducial_cut, _BOX_SCATTER_DEX)
+    }
+    blank = Measurement(
+        Path("CAMELS"),
+        apertures(_THETA_ARCMIN),
+        np.empty(0),
+        np.empty(0),
+        Gaussian(1.0),
+        shell(_Z, HODPrior(prior)),
+    )
     sigma_v = float(cosmology.sigma_v_km_s(_Z))
     data = np.array([run[name] for name in _COLUMNS[-len(_THETA_ARCMIN) :]]) * sigma_v / _VELOCITY_KM_S
     data *= _full_over_squeezed(model, cosmology, hod, projection(blank, sigma_v))
@@ -72,10 +107,16 @@ def camels_scores(model: GasModel, runs: list[dict[str, float]], seed: int) -> d
     """The truth is P(total) / P(dark matter), which lacks B. Both R and that ratio are set against it."""
     scores: dict[str, list[Array]] = {"R": [], "R_without_B": []}
     for run in tqdm(runs, desc="CAMELS", disable=None, leave=False):
-        parameters = CosmologyParameters(run["h"], run["Omega_m"], run["Omega_b"], 0.0, run["A_s"], run["n_s"])
+        parameters = CosmologyParameters(
+            run["h"], run["Omega_m"], run["Omega_b"], 0.0, run["A_s"], run["n_s"]
+        )
         cosmology, truth = compute_cosmology(parameters), np.array([run["S_k1"], run["S_k5"]])
-        posterior = fit(measurement(run, model, cosmology), model, cosmology=cosmology, samples=1000, seed=seed)
-        x_b = model.halo_model.baryon_clustering(halos_at(cosmology, _Z), K_H_PER_MPC)(posterior.samples.T[: len(Feedback._fields)])
+        posterior = fit(
+            measurement(run, model, cosmology), model, cosmology=cosmology, samples=1000, seed=seed
+        )
+        x_b = model.halo_model.baryon_clustering(halos_at(cosmology, _Z), K_H_PER_MPC)(
+            posterior.samples.T[: len(Feedback._fields)]
+        )
         scores["R"].append(score(posterior.R_samples(K_H_PER_MPC, _Z)[:, 0], truth))
         scores["R_without_B"].append(score(total_over_dark(x_b[0], cosmology.baryon_fraction).T, truth))
     return {name: np.array(values) for name, values in scores.items()}

@@ -44,7 +44,10 @@ def importance_sample(
     shared = rng.standard_normal((universes, sum(each.name not in _OWN for each in analyses[0].parameters)))
     ln_weight = np.zeros(universes)
     for analysis in analyses:
-        prediction, own = analysis.in_cosmology(cosmology), np.array([each.name in _OWN for each in analysis.parameters])
+        prediction, own = (
+            analysis.in_cosmology(cosmology),
+            np.array([each.name in _OWN for each in analysis.parameters]),
+        )
         x, ln_likelihood = np.empty((universes, len(own))), []
         for _ in range(hods):
             x[:, ~own], x[:, own] = shared, rng.standard_normal((universes, own.sum()))
@@ -52,7 +55,9 @@ def importance_sample(
         ln_weight += logsumexp(ln_likelihood, axis=0)
     weight = softmax(ln_weight)
     counted = weight > 1e-4 / universes
-    R = prediction.R(prediction.problem.to_theta(x[counted]), K_H_PER_MPC, np.mean([each.z for each in analyses]))[:, 0]
+    R = prediction.R(
+        prediction.problem.to_theta(x[counted]), K_H_PER_MPC, np.mean([each.z for each in analyses])
+    )[:, 0]
     mean = np.average(R, axis=0, weights=weight[counted])
     sigma = np.sqrt(np.average((R - mean) ** 2, axis=0, weights=weight[counted]))
     return Weighted(mean, sigma, float(logsumexp(ln_weight, b=1 / universes)), float(1 / (weight @ weight)))

@@ -30,7 +30,9 @@ class _GasTarget:
 
     def chi2(self, x: Array) -> Array:
         feedback = self.model.feedback_mean + self.model.feedback_sigma * x
-        return np.concatenate([np.sum(self.errors(rows.T) ** 2, axis=0) for rows in np.array_split(feedback, 20)])
+        return np.concatenate(
+            [np.sum(self.errors(rows.T) ** 2, axis=0) for rows in np.array_split(feedback, 20)]
+        )
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Array:
         return rng.standard_normal((count, self.size))
@@ -40,7 +42,8 @@ def left_out_scores(fits: Fits, tables: Path, rng: np.random.Generator) -> dict[
     """For each suite, the scores of its runs at each of their redshifts up to 1. Shapes (case, 3, k)."""
     runs, scores = list(simulations(fits.halo_model, tables)), {}
     for suite in tqdm(fits.suites, desc="suites", disable=None, leave=False):
-        model, cases = build_model(fits, name="left out", leave_out=[suite]), []
+        model = build_model(fits, name="left out", leave_out=[suite])
+        cases: list[Array] = []
         for run in (run for run in runs if run.suite == suite):
             x = rng.standard_normal((_SAMPLES, len(model.suppression_parameters)))
             x[:, : _GasTarget.size] = sample(_GasTarget(model, run.late_gas_errors), _SAMPLES, rng).x

@@ -33,21 +33,38 @@ def shell(z: float, clustering: HODPrior) -> Galaxies:
     return Galaxies(z + np.array([-0.5, 0.5]) * SHELL_DEPTH_Z, None, clustering)
 
 
-def mock_stack(cl_bb: Array, z: float, cosmology: Cosmology, *, hod: Array = LRG_HOD, error: float = 0.15) -> Measurement:
+def mock_stack(
+    cl_bb: Array, z: float, cosmology: Cosmology, *, hod: Array = LRG_HOD, error: float = 0.15
+) -> Measurement:
     """A noise-free stack of C_bb on `MODEL_ELL`, with exactly known velocities and an HOD known as well as DESI's.
 
     Each aperture has this relative `error`, and neighbours have a correlation of 0.7.
     """
-    prior = HODPrior({name: Gaussian(*pair) for name, *pair in zip(HOD_NAMES, hod.tolist(), _HOD_ERRORS, strict=True)})
-    blank = Measurement(Path(f"mock_z{z:g}"), apertures(_THETA_ARCMIN), np.empty(0), np.empty(0), Gaussian(1.0), shell(z, prior))
+    prior = HODPrior(
+        {name: Gaussian(*pair) for name, *pair in zip(HOD_NAMES, hod.tolist(), _HOD_ERRORS, strict=True)}
+    )
+    blank = Measurement(
+        Path(f"mock_z{z:g}"),
+        apertures(_THETA_ARCMIN),
+        np.empty(0),
+        np.empty(0),
+        Gaussian(1.0),
+        shell(z, prior),
+    )
     data, steps = projection(blank, float(cosmology.sigma_v_km_s(z))) @ cl_bb, np.arange(len(_THETA_ARCMIN))
-    return replace(blank, data=data, covariance=error**2 * np.outer(data, data) * 0.7 ** np.abs(steps - steps[:, None]))
+    return replace(
+        blank, data=data, covariance=error**2 * np.outer(data, data) * 0.7 ** np.abs(steps - steps[:, None])
+    )
 
 
-def gas_spectrum(model: GasModel, feedback: Array, z: float, cosmology: Cosmology, hod: Array = LRG_HOD) -> Array:
+def gas_spectrum(
+    model: GasModel, feedback: Array, z: float, cosmology: Cosmology, hod: Array = LRG_HOD
+) -> Array:
     """C_bb on `MODEL_ELL`, for an HOD whose masses are those of the fiducial cosmology."""
     halos, labels = halos_at(cosmology, z), halos_at(model.cosmology, z)
-    return model.halo_model.ksz_spectrum(halos, feedback, *grid_occupation(hod[None]), MODEL_ELL, labels=labels)[0, 0]
+    return model.halo_model.ksz_spectrum(
+        halos, feedback, *grid_occupation(hod[None]), MODEL_ELL, labels=labels
+    )[0, 0]
 
 
 def mock_survey(model: GasModel, redshifts: tuple[float, ...] = (0.5, 0.7, 0.9, 1.05)) -> list[Measurement]:
@@ -55,6 +72,12 @@ def mock_survey(model: GasModel, redshifts: tuple[float, ...] = (0.5, 0.7, 0.9, 
     stacks = []
     for z in redshifts:
         hod = LRG_HOD - [0.2 * (z - 0.7), 0, 0, 0, 0, 0]
-        stack = mock_stack(gas_spectrum(model, model.feedback_mean, z, model.cosmology, hod), z, model.cosmology, hod=hod, error=0.2)
+        stack = mock_stack(
+            gas_spectrum(model, model.feedback_mean, z, model.cosmology, hod),
+            z,
+            model.cosmology,
+            hod=hod,
+            error=0.2,
+        )
         stacks.append(replace(stack, velocity_factor=Gaussian(1.0, 0.1), survey="mock"))
     return stacks

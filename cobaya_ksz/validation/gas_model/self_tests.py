@@ -26,7 +26,9 @@ def prior_scores(analysis: Analysis, count: int, rng: np.random.Generator) -> Ar
     problem = prediction.problem
     truths = problem.to_theta(sample(problem.without_data(), max(count, _SAMPLES), rng).x[:count])
     for truth in tqdm(truths, desc="mocks", disable=None, leave=False):
-        noisy = problem.with_data(problem.signal(truth) + problem.cholesky @ rng.standard_normal(len(problem.data)))
+        noisy = problem.with_data(
+            problem.signal(truth) + problem.cholesky @ rng.standard_normal(len(problem.data))
+        )
         theta = np.vstack([truth, problem.to_theta(sample(noisy, _SAMPLES, rng).x)])
         R = prediction.R(theta, K_H_PER_MPC, analysis.z)[:, 0]
         scores.append(score(R[1:], R[0]))
@@ -43,7 +45,9 @@ def mean_pull(model: GasModel, cosmology: Cosmology, universes: Array, *, told: 
         theta = np.array([each.mean for each in model.suppression_parameters])
         theta[: len(feedback)] = feedback
         stack = mock_stack(gas_spectrum(model, feedback, _Z, cosmology), _Z, cosmology, error=_PRECISE)
-        R, sigma = fit(stack, model, cosmology=cosmology if told else None, samples=1000, seed=seed).R(K_H_PER_MPC)
+        R, sigma = fit(stack, model, cosmology=cosmology if told else None, samples=1000, seed=seed).R(
+            K_H_PER_MPC
+        )
         pulls.append((R - ratio.grid.resample(ratio(theta), K_H_PER_MPC, _Z))[0] / sigma[0])
     return np.mean(pulls, axis=0)
 
@@ -53,7 +57,16 @@ def cosmology_bias(model: GasModel, universes: Array) -> dict[str, Any]:
     fiducial, corners = mean_pull(model, model.cosmology, universes), []
     for values in tqdm(list(product(*BOX.values())), desc="corners", disable=None, leave=False):
         corner = dict(zip(BOX, values, strict=True))
-        cosmology = compute_cosmology(CosmologyParameters(corner["h"], corner["Omega_m"], corner["Omega_b"])).with_sigma8(corner["sigma8"])
-        corners.append(corner | {"bias_in_sigma": (mean_pull(model, cosmology, universes) - fiducial).tolist()})
+        cosmology = compute_cosmology(
+            CosmologyParameters(corner["h"], corner["Omega_m"], corner["Omega_b"])
+        ).with_sigma8(corner["sigma8"])
+        corners.append(
+            corner | {"bias_in_sigma": (mean_pull(model, cosmology, universes) - fiducial).tolist()}
+        )
     largest = np.abs([corner["bias_in_sigma"] for corner in corners]).max(axis=0)
-    return {"largest_bias_in_sigma": largest.tolist(), "fiducial_pull": fiducial.tolist(), "universes": len(universes), "corners": corners}
+    return {
+        "largest_bias_in_sigma": largest.tolist(),
+        "fiducial_pull": fiducial.tolist(),
+        "universes": len(universes),
+        "corners": corners,
+    }

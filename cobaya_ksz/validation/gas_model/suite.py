@@ -43,11 +43,18 @@ class Setup:
 
 def _coverage(setup: Setup) -> Section:
     scores = self_tests.prior_scores(Analysis.from_files(setup.survey, setup.model), setup.mocks, setup.rng())
-    plot_coverage({"draws from the prior": scores[:, 0]}, Path(f"{setup.prefix}_coverage.png"), title=setup.model.description)
+    plot_coverage(
+        {"draws from the prior": scores[:, 0]},
+        Path(f"{setup.prefix}_coverage.png"),
+        title=setup.model.description,
+    )
     return summarise_scores(scores)
 
 
 def _exactness(setup: Setup) -> Section:
+    labels = {(each.survey, each.velocity_factor) for each in setup.survey}
+    if len(labels) > 1 or len(Analysis.from_files(setup.survey, setup.model).samples) < len(setup.survey):
+        return {"skipped": "it needs files of one survey, each with galaxies of its own"}
     R, sigma = fit(setup.survey, setup.model, seed=setup.seed).R(K_H_PER_MPC)
     weighted = importance_sample(setup.survey, setup.model, setup.rng(), universes=600 * setup.mocks)
     return {
@@ -66,7 +73,10 @@ def _suites(setup: Setup) -> Section:
     if not setup.suites:
         return {"skipped": "it needs --suites"}
     scores = left_out_scores(read_fits(), setup.suites, setup.rng())
-    pooled, alike = np.concatenate(list(scores.values())), np.concatenate([np.full(len(s), 1 / len(s)) for s in scores.values()])
+    pooled, alike = (
+        np.concatenate(list(scores.values())),
+        np.concatenate([np.full(len(s), 1 / len(s)) for s in scores.values()]),
+    )
     return {
         "each_case_alike": summarise_scores(pooled),
         "each_suite_alike": summarise_scores(pooled, alike),
