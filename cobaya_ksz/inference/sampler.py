@@ -17,7 +17,7 @@ Chi2 = Callable[[Array], Array]
 _FEWEST_PARTICLES, _MOST_PARTICLES = 400, 1000
 _MAX_MOVES, _MAX_STAGES = 2000, 200
 # How far particles must forget where they were: between two stages, and between two of their samples.
-_STAGE_MEMORY, _SAMPLE_MEMORY = 0.5, 0.25
+STAGE_MEMORY, _SAMPLE_MEMORY = 0.5, 0.25
 
 
 class Target(Protocol):
@@ -71,7 +71,7 @@ class Swarm:
         """
         for _ in range(_MAX_STAGES):
             self._advance(kept)
-            if self.beta == 1 or self.mix(_STAGE_MEMORY) >= _STAGE_MEMORY:
+            if self.beta == 1 or self.mix(STAGE_MEMORY) >= STAGE_MEMORY:
                 break
         return self.beta == 1
 
@@ -111,20 +111,20 @@ class Swarm:
                 break
         return memory
 
+    def kept(self, rise: float = 1.0) -> float:
+        """The share of effective particles that this rise in beta would leave."""
+        ln_ratio = (self._old_chi2 - self.chi2) / 2
+        weights = np.exp(rise * np.maximum(ln_ratio - ln_ratio.max(), -1e20))
+        return float(weights.mean() ** 2 / np.mean(weights**2))
+
     def _advance(self, kept: float) -> None:
         """Raise beta as far as leaves enough effective particles, and resample them."""
         count, ln_ratio, remaining = len(self.x), (self._old_chi2 - self.chi2) / 2, 1 - self.beta
-        relative = np.maximum(ln_ratio - ln_ratio.max(), -1e20)
-
-        def surplus(rise: float) -> float:
-            weights = np.exp(rise * relative)
-            return weights.sum() ** 2 / (weights @ weights) - count * kept
-
-        rise = (
-            remaining
-            if surplus(remaining) >= 0
-            else brentq(surplus, 0, remaining, xtol=1e-30, rtol=1e-3, maxiter=500)
-        )
+        rise = remaining
+        if self.kept(remaining) < kept:
+            rise = brentq(
+                lambda rise: self.kept(rise) - kept, 0, remaining, xtol=1e-30, rtol=1e-3, maxiter=500
+            )
         self.beta = 1.0 if rise == remaining else self.beta + rise
         total = logsumexp(rise * ln_ratio)
         self.ln_evidence_ratio += float(total - np.log(count))
@@ -163,10 +163,10 @@ def sample(target: Target, count: int, rng: np.random.Generator) -> Draws:
         rng,
     )
     x, chi2 = np.empty((count, target.size)), np.empty(count)
-    memory = swarm.mix(_STAGE_MEMORY) if swarm.cross() else 1.0
+    memory = swarm.mix(STAGE_MEMORY) if swarm.cross() else 1.0
     earlier = deque([swarm.x], maxlen=4)
     for start in range(0, count, particles):
-        if memory < _STAGE_MEMORY:
+        if memory < STAGE_MEMORY:
             memory = swarm.mix(earlier=list(earlier)[:-1])
             earlier.append(swarm.x)
         x[start : start + particles] = swarm.x[: count - start]

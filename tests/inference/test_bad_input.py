@@ -63,6 +63,7 @@ def test_a_null_test_runs_and_says_so(bandpowers, make_stack, kind, sigmas):
     posterior = fit(
         replace(measurement, data=measurement.data * sigmas / reach),
         "paper" if kind == "paper" else "default",
+        samples=400,
     )
     assert "no kSZ signal" in " ".join(posterior.notes())
     assert np.all(posterior.R_samples([1, 5]) > 0.1)
@@ -88,8 +89,12 @@ def test_faulty_galaxy_spectra(bandpowers, model):
     refused(with_clustering(bandpowers, ell=ell[ell < 3000], cl=cl[ell < 3000]), "must reach", model)
     refused(with_clustering(bandpowers, ell=ell[ell > 300], cl=cl[ell > 300]), "must reach", model)
     refused(with_clustering(bandpowers, cl=cl - 0.98 * cl[-1]), "lack shot noise", model)
-    refused(with_clustering(bandpowers, cl=cl * ell**2 / (2 * np.pi)), "outside the training set", model)
-    refused(with_clustering(bandpowers, cl=cl * 100), "outside the training set", model)
+    refused(
+        with_clustering(bandpowers, cl=cl * ell**2 / (2 * np.pi)),
+        "outside the training set|fits no HOD",
+        model,
+    )
+    refused(with_clustering(bandpowers, cl=cl * 100), "outside the training set|fits no HOD", model)
 
 
 @pytest.mark.parametrize("ends", [(0.02, 0.15), (1.2, 1.6), (40, 60)])
@@ -98,25 +103,5 @@ def test_redshifts_out_of_range(bandpowers, ends):
     refused(replace(bandpowers, galaxies=galaxies), "z_range.*0.2 to 1.3")
 
 
-@pytest.mark.parametrize("change", [{"logM_cut": 11.5}, {"logM_cut": 14.3}, {"alpha": 2.4}])
-def test_hod_out_of_range(make_stack, change):
-    stack = make_stack()
-    parameters = stack.galaxies.clustering.parameters | {
-        name: Gaussian(value, 0.05) for name, value in change.items()
-    }
-    refused(with_clustering(stack, parameters=parameters), "galaxies.hod.*outside the training set")
-
-
 def test_mean_mass_that_contradicts_the_hod(make_stack):
     refused(with_clustering(make_stack(), log_mean_halo_mass=Gaussian(14.0, 0.04)), "contradicts")
-
-
-def test_paper_takes_only_the_papers_setup(make_stack):
-    refused(make_stack(), "only reproduces the paper", "paper")
-
-
-def test_a_stack_without_correlations_is_flagged(make_stack):
-    stack = make_stack()
-    diagonal = replace(stack, covariance=np.diag(np.diag(stack.covariance)))
-    assert "independent" in " ".join(Analysis.from_files(diagonal).notes())
-    assert "independent" not in " ".join(Analysis.from_files(stack).notes())

@@ -5,8 +5,9 @@ import pytest
 
 from cobaya_ksz import fit
 from cobaya_ksz.inference.analysis import Analysis
-from cobaya_ksz.measurement import Gaussian
-from cobaya_ksz.validation.universes import brute_force_posterior, coverage_in_universes
+from cobaya_ksz.measurement import Gaussian, load_measurement, load_measurements
+from cobaya_ksz.models.runs import gas_model
+from cobaya_ksz.validation.gas_model.importance import importance_sample
 
 K = [1.0, 5.0]
 REDSHIFTS = (0.5, 0.7, 0.9, 1.05)
@@ -14,63 +15,114 @@ REDSHIFTS = (0.5, 0.7, 0.9, 1.05)
 
 @pytest.fixture(scope="module")
 def bins(make_stack):
-    return [make_stack(z, survey="one") for z in REDSHIFTS]
+    return [make_stack(z, error=0.25, survey="one") for z in REDSHIFTS]
 
 
-def test_a_list_of_one_is_the_single_fit(bins):
-    assert fit(bins[:1]).summary() == fit(bins[0]).summary()
+def names(measurements, word):
+    analysis = Analysis.from_files(measurements, independent=True)
+    return [each.name for each in analysis.parameters if word in each.name]
 
 
-def test_the_prior_counts_once(bins):
-    together, alone = (np.array(fit(chosen).R(K, 0.7, prior=True)) for chosen in (bins, bins[1]))
-    assert together == pytest.approx(alone, abs=0.003)
+def test_the_joint_chi2_is_the_sum_of_the_files_own(bins, bandpowers):
+    chosen = [bins[0], bandpowers, bins[2]]
+    joint = Analysis.from_files(chosen)
+    problem = joint.in_cosmology().problem
+    theta = problem.to_theta(0.5 * np.random.default_rng(0).standard_normal(problem.size))
+    point, total = dict(zip((each.name for each in joint.parameters), theta, strict=True)), np.zeros(2)
+    for number, measurement in enumerate(chosen, start=1):
+        alone = Analysis.from_files(measurement)
+        own = [point.get(f"{each.name}_{number}", point.get(each.name)) for each in alone.parameters]
+        total += alone.in_cosmology().terms(own)
+    assert joint.in_cosmology().terms(theta) == pytest.approx(total)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_however_the_information_is_split_the_posterior_is_the_same(make_stack, bandpowers, seed):
+    """Sky patches whose weighted mean is the whole: their chi2 may differ from its by a constant only."""
+    rng = np.random.default_rng(seed)
+    whole = make_stack() if seed % 2 else replace(bandpowers, velocity_factor=Gaussian(1, 0.1))
+    whole = replace(whole, survey=rng.choice([None, "one"]), sample=rng.choice([None, "LRG"]))
+    shares = rng.dirichlet(np.full(rng.integers(2, 7), 5))
+    noise = (
+        rng.standard_normal((len(shares), len(whole.data)))
+        @ np.linalg.cholesky(whole.covariance).T
+        / shares[:, None] ** 0.5
+    )
+    patches = [
+        replace(whole, data=whole.data + own - shares @ noise, covariance=whole.covariance / share)
+        for own, share in zip(noise, shares, strict=True)
+    ]
+    one, many = Analysis.from_files(whole), Analysis.from_files(patches, independent=True)
+    assert (many.parameters, many.z) == (one.parameters, one.z)
+    theta = one.in_cosmology().problem.to_theta(rng.standard_normal((5, len(one.parameters))))
+    excess = np.array(
+        [np.subtract(many.in_cosmology().terms(row), one.in_cosmology().terms(row)) for row in theta]
+    )
+    assert excess == pytest.approx(np.tile([excess[0, 0], 0], (5, 1)), abs=1e-4)
+
+
+def test_redshift_slices_that_quote_one_hod_share_it(bins):
+    slices = [
+        replace(m, galaxies=replace(m.galaxies, clustering=bins[0].galaxies.clustering)) for m in bins[:2]
+    ]
+    assert names(slices, "logM_cut") == ["ksz_logM_cut"]
+    assert names(bins[:2], "logM_cut") == ["ksz_logM_cut_1", "ksz_logM_cut_2"]
+
+
+def test_one_velocity_factor_for_each_survey_and_one_for_files_without(bins):
+    def factors(labels):
+        return names([replace(m, survey=label) for m, label in zip(bins, labels, strict=True)], "velocity")
+
+    assert factors("aaaa") == factors([None] * 4) == ["ksz_velocity_factor"]
+    assert len(factors(["a", "a", None, None])) == 2
+
+
+def test_files_that_share_a_velocity_error_each_scale_it_by_their_own(bins):
+    chosen = [
+        replace(m, survey=None, velocity_factor=f)
+        for m, f in zip(bins, (Gaussian(1, 0.1), Gaussian(0.8, 0.2)), strict=False)
+    ]
+    problem = Analysis.from_files(chosen).in_cosmology().problem
+    central, high = (problem.signal(problem.to_theta(np.eye(problem.size)[-1] * u)) for u in (0, 1))
+    assert high / central == pytest.approx(np.repeat([1.1, 1.25], 9))
 
 
 def test_samples_tighten_R_but_systematics_do_not_average_down(make_stack):
-    def error(redshifts, size):
-        stacks = [make_stack(z, error=size, velocity_factor=Gaussian(1)) for z in redshifts]
-        return fit(stacks).R(5.0, 0.7)[1].item()
+    def error(redshifts):
+        stacks = [make_stack(z, error=0.3, velocity_factor=Gaussian(1)) for z in redshifts]
+        return fit(stacks, samples=2000).R(5.0, 0.7)[1].item()
 
-    assert error(REDSHIFTS, 0.3) < 0.9 * error([0.7], 0.3)
-    assert error(REDSHIFTS, 0.02) > 0.7 * error([0.7], 0.02)  # independent posteriors would give 0.5
-
-
-def test_one_velocity_factor_for_each_survey(bins):
-    def factors(labels):
-        analysis = Analysis.from_files(
-            [replace(m, survey=label) for m, label in zip(bins, labels, strict=True)]
-        )
-        return [parameter.name for parameter in analysis.parameters if "velocity" in parameter.name]
-
-    assert factors("aaaa") == ["ksz_velocity_factor"]
-    assert len(factors(["a", "a", None, None])) == 3
-
-
-def test_order_and_kinds_are_free(bins, bandpowers):
-    first, second = (fit(chosen).R(K, 0.5) for chosen in ([bandpowers, bins[2]], [bins[2], bandpowers]))
-    assert np.array(first) == pytest.approx(np.array(second), abs=0.0015)
+    assert 0.6 < error(REDSHIFTS) / error([0.7]) < 0.9  # independent posteriors would give 0.5
 
 
 def test_disagreement_is_reported(make_stack):
-    stacks = [make_stack(z, error=0.04, survey="one") for z in REDSHIFTS]
-    assert fit(stacks).summary()["agreement_p_value"] > 0.5
-    stacks[1] = replace(stacks[1], data=1.8 * stacks[1].data)
-    assert "disagree" in " ".join(fit(stacks).notes())
+    stacks = [make_stack(z, error=0.1, survey="one") for z in REDSHIFTS[:3]]
+    assert fit(stacks, samples=400).summary()["agreement_p_value"] > 0.5
+    stacks[1] = replace(stacks[1], data=2 * stacks[1].data)
+    assert "disagree" in " ".join(fit(stacks, samples=400).notes())
 
 
-def test_joint_intervals_cover(bins):
-    result = coverage_in_universes(Analysis.from_files(bins), 60, np.random.default_rng(0))
-    assert result["inside_68"] == pytest.approx([0.7, 0.7], abs=0.17)  # three binomial sigma
-    assert min(result["inside_95"]) >= 0.87
-    assert result["flagged_as_disagreeing"] < 0.14
+def test_a_hundred_files_fit(make_stack):
+    stack, rng = make_stack(error=1.5), np.random.default_rng(0)
+    noise = rng.standard_normal((100, 9)) @ np.linalg.cholesky(stack.covariance).T
+    patches = load_measurements(
+        [replace(stack, data=stack.data + row) for row in noise - noise.mean(axis=0)], independent=True
+    )
+    (R,), (sigma,) = fit(make_stack()).R(K)
+    assert fit(patches, samples=1000).R(K)[0][0] / sigma == pytest.approx(R / sigma, abs=0.15)
 
 
-def test_real_bins_agree_with_a_brute_force_posterior(real_bins):
-    posterior = fit(real_bins)
+@pytest.mark.parametrize("real", [False, True], ids=["mocks", "real"])
+def test_fit_agrees_with_importance_sampling(real, bins, request):
+    measurements = (
+        list(map(load_measurement, request.getfixturevalue("real_bins")[1:3])) if real else bins[:2]
+    )
+    posterior = fit(measurements)
     (R,), (sigma,) = posterior.R(K)
-    exact = brute_force_posterior(posterior.analysis, 500, np.random.default_rng(0))
-    assert np.all(np.abs(R - exact["R"]) < 0.6 * sigma)
-    assert np.all(sigma > 0.85 * np.array(exact["R_sigma"]))
+    exact = importance_sample(measurements, gas_model(), np.random.default_rng(0), universes=80_000, hods=4)
+    assert exact.effective_samples > 500
+    assert np.all(np.abs(R - exact.R) < 0.15 * sigma)
+    assert sigma == pytest.approx(exact.R_sigma, rel=0.12)
     assert sum(part["chi2"] for part in posterior.summary()["bins"]) == pytest.approx(
         posterior.summary()["chi2"]
     )

@@ -2,10 +2,10 @@ import numpy as np
 import pyccl as ccl
 import pytest
 
+from cobaya_ksz.models.gas.halo_model import galaxy_spectrum
+from cobaya_ksz.physics import galaxies
 from cobaya_ksz.physics import halos as ours
 from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology
-from cobaya_ksz.physics.settings import HaloSettings
-from cobaya_ksz.physics.spectra import shell_spectra
 
 H, Z = 0.681, 0.6
 A = 1 / (1 + Z)
@@ -33,15 +33,15 @@ def test_background_and_growth(cosmology, peer):
 
 def test_abundance_bias_and_concentration(cosmology, peer):
     halos = ours.halos_at(cosmology, Z)
-    used = (halos.mass_Msun_h > 1e11) & (halos.mass_Msun_h < 1e15)
-    mass = halos.mass_Msun_h[used] / H
-    per_dex = halos.number_density[:: ours.NODE_STRIDE][used] / 0.005 * H**3
+    used = (ours.NODE_MASS_MSUN_H > 1e11) & (ours.NODE_MASS_MSUN_H < 1e15)
+    mass = ours.NODE_MASS_MSUN_H[used] / H
+    per_dex = halos.number_density[0, ours.NODES][used] / ours.MASS_STEP_DEX * H**3
     assert per_dex == pytest.approx(ccl.halos.MassFuncTinker08(mass_def=M200M)(peer, mass, A), rel=0.02)
-    assert halos.bias[used] == pytest.approx(
+    assert halos.bias[0, used] == pytest.approx(
         ccl.halos.HaloBiasTinker10(mass_def=M200M)(peer, mass, A), rel=0.01
     )
     concentration = ccl.halos.ConcentrationBhattacharya13(mass_def=M200M)(peer, mass, A)
-    assert halos.concentration[used] == pytest.approx(concentration, rel=0.01)
+    assert halos.concentration[0, used] == pytest.approx(concentration, rel=0.01)
 
 
 def test_nfw_transform(cosmology, peer):
@@ -49,12 +49,12 @@ def test_nfw_transform(cosmology, peer):
     profile = ccl.halos.HaloProfileNFW(
         mass_def=M200M, concentration=ccl.halos.ConcentrationConstant(6, mass_def=M200M)
     )
-    mass = halos.mass_Msun_h[16] / H
+    mass = ours.NODE_MASS_MSUN_H[9] / H
     expected = profile.fourier(peer, k * H, mass, A) / mass
-    assert ours.nfw_transform(k * halos.radius_Mpc_h[16], 6.0) == pytest.approx(expected, rel=2e-3)
+    assert ours.nfw_transform(k * halos.radius_Mpc_h[9], 6.0) == pytest.approx(expected, rel=2e-3)
 
 
-def test_galaxy_spectrum(cosmology, peer):
+def test_galaxy_spectrum(cosmology, peer, monkeypatch):
     """With f_ic = 1 and a sharp cut, Eqs. 15 and 16 are the HOD of pyccl."""
     concentration = ccl.halos.ConcentrationBhattacharya13(mass_def=M200M)
     shift = -np.log10(H)
@@ -76,7 +76,17 @@ def test_galaxy_spectrum(cosmology, peer):
     )
     power += 1 / profile.get_normalization(peer, A, hmc=calculator)
     depth = np.diff(peer.comoving_radial_distance(1 / (1 + Z + np.array([-0.025, 0.025]))))
-    plain = HaloSettings(concentration=1, satellite_concentration=1, galaxy_join=1, miscentred=0)
-    hod = np.array([[12.8, 13.9, 0.05, 1.0, 1.5, 1.0]])
-    _, cl_gg = shell_spectra(cosmology, Z, hod, ell_bb=ell, ell_gg=ell, settings=plain)
-    assert cl_gg[0] == pytest.approx(power / (chi**2 * depth), rel=0.02)
+    monkeypatch.setattr(galaxies, "_JOIN", 1.0)  # pyccl adds the two terms, and centres every central
+    monkeypatch.setattr(galaxies, "MISCENTRED_SHARE", 0.0)
+    occupations = galaxies.grid_occupation(np.array([[12.8, 13.9, 0.05, 1.0, 1.5, 1.0]]))
+    cl_gg = galaxy_spectrum(ours.halos_at(cosmology, Z), *occupations, ell)
+    assert cl_gg[0, 0] == pytest.approx(power / (chi**2 * depth), rel=0.02)
+
+
+def test_mass_inside_an_overdensity(cosmology, peer):
+    concentration = ccl.halos.ConcentrationBhattacharya13(mass_def=M200M)
+    translate = ccl.halos.mass_translator(
+        mass_in=M200M, mass_out=ccl.halos.MassDef500c, concentration=concentration
+    )
+    found = ours.overdensity_mass_Msun_h(ours.halos_at(cosmology, Z), 500)[0, 4:16]
+    assert found == pytest.approx(H * translate(peer, ours.NODE_MASS_MSUN_H[4:16] / H, A), rel=0.005)

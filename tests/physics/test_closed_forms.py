@@ -3,26 +3,21 @@ import numpy as np
 import pytest
 from scipy.integrate import quad
 
+from cobaya_ksz.models.runs import gas_model
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.physics.aperture import stack_matrix
 from cobaya_ksz.physics.constants import ARCMIN_RAD, C_KM_S, T_CMB_MUK
 from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology
-from cobaya_ksz.physics.fourier import K_H_PER_MPC, R_MPC_H, to_wavenumbers
-from cobaya_ksz.physics.halos import halos_at
+from cobaya_ksz.physics.halos import NODE_MASS_MSUN_H, halos_at, nfw_mass
 from cobaya_ksz.physics.hod import occupation
-from cobaya_ksz.physics.spectra import beyond_squeezed_limit
+from cobaya_ksz.physics.limber import ksz_matrix
+from cobaya_ksz.physics.matter import HaloMatter, neighbour_power
 
 
 def test_occupation_at_the_cut_and_far_above_it():
     centrals, satellites = occupation(np.array([13, 14, 0.2, 0.5, 2, 0.8]), np.array([1e13, 4.2e14]))
     assert centrals == pytest.approx([0.4, 0.8])
     assert satellites == pytest.approx([0, 2 * 0.8])
-
-
-def test_transform_of_an_exponential():
-    used = K_H_PER_MPC < 30
-    expected = 8 * np.pi * 0.2**3 / (1 + (0.2 * K_H_PER_MPC) ** 2) ** 2
-    assert to_wavenumbers(np.exp(-R_MPC_H / 0.2))[used] == pytest.approx(expected[used], rel=2e-3)
 
 
 def test_stack_of_a_gaussian_cloud():
@@ -60,17 +55,45 @@ def test_sigma8_of_the_runs(name):
     )
 
 
-@pytest.mark.parametrize("index", [90, 110])
-def test_momentum_convolution_by_direct_integration(index):
-    cosmology, k = compute_cosmology(), K_H_PER_MPC[index]
-    linear = lambda q: cosmology.linear_power(q, 0.6)  # noqa: E731
-    cross = lambda p: 2 * linear(p) + 300 / (1 + p**2)  # noqa: E731
-    q = np.geomspace(1e-4, 50, 4000)
+@pytest.mark.parametrize("ell", [1000.0, 2000.0, 5000.0])
+def test_cross_spectrum_by_direct_integration(ell):
+    cosmology, z, shape = compute_cosmology(), 0.6, gas_model().halo_model.halo_shape
+    matter = HaloMatter.build(halos_at(cosmology, z), shape)
+    chi, q = cosmology.distance_Mpc(z), np.geomspace(1e-4, 50, 4000)
+    k, linear = (ell + 0.5) / chi / cosmology.h, cosmology.linear_power(q)
+
+    def own(p):
+        return 300 / (1 + p**2) ** 1.5
+
+    def window(p):
+        return 2 / (1 + p**2)
 
     def over_q(mu):
         p = np.sqrt(k**2 + q**2 - 2 * k * q * mu)
-        return (1 - mu**2) / 2 * np.trapezoid(linear(q) * (cross(p) - 2 * linear(p) * (q / p) ** 2), q)
+        around = window(p) * neighbour_power(matter.halos, shape, p)[0]
+        return (1 - mu**2) / 2 * np.trapezoid(linear * (own(p) + around * (1 - (q / p) ** 2)), q)
 
-    expected = quad(over_q, -1, 1, epsrel=1e-4)[0] / (2 / 3 * np.trapezoid(linear(q), q))
-    found = beyond_squeezed_limit(cross(K_H_PER_MPC)[None], np.array([2.0]), halos_at(cosmology, 0.6))
-    assert found[0, index] == pytest.approx(expected, rel=5e-3)
+    power_Mpc3 = quad(over_q, -1, 1, epsrel=1e-4)[0] / (2 / 3 * np.trapezoid(linear, q)) / cosmology.h**3
+    expected = (
+        cosmology.thomson_rate_per_Mpc(z) * (cosmology.sigma_v_km_s(z) / C_KM_S / chi) ** 2 * power_Mpc3
+    )
+    found = (
+        ksz_matrix(matter, np.array([ell]))[0] @ np.r_[own(matter.k_h_per_Mpc), window(matter.k_h_per_Mpc)]
+    )
+    assert found.item() == pytest.approx(expected, rel=5e-3, abs=0)
+
+
+@pytest.mark.parametrize(("node", "k"), [(6, 0.5), (10, 3.0), (13, 8.0)])
+def test_a_halos_own_power_by_direct_integration(node, k):
+    halos, shape = halos_at(compute_cosmology(), 0.5), gas_model().halo_model.halo_shape
+    height, radius = halos.peak_height[0, node] / 2, halos.radius_Mpc_h[node]
+    c = halos.concentration[0, node] * np.exp(shape.ln_concentration) * height**shape.concentration_slope
+    edge = np.exp(shape.ln_edge) * height**shape.edge_slope
+
+    def shell(x):
+        return c**2 / nfw_mass(c) / (1 + c * x) ** 2 / (1 + (x / edge) ** shape.sharpness) / (k * radius)
+
+    expected = (
+        quad(shell, 0, 30, weight="sin", wvar=k * radius)[0] * NODE_MASS_MSUN_H[node] / halos.mean_density
+    )
+    assert HaloMatter.build(halos, shape, np.array([k])).own[0, node, 0] == pytest.approx(expected, rel=5e-3)

@@ -67,7 +67,8 @@ class WindowErrors:
 def universes(count: int, cosmology: Cosmology, stars: GasShape) -> list[WindowErrors]:
     """The first draws from `RANGES` whose gas fractions X-rays allow."""
     (low, high), (least, most) = (np.transpose(list(each.values())) for each in (RANGES, _X_RAYS))
-    rng, kept = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    kept: list[WindowErrors] = []
     while len(kept) < count:
         universe = WindowErrors.build(
             dict(zip(RANGES, rng.uniform(low, high, len(RANGES)), strict=True)), cosmology, stars

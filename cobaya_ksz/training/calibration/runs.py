@@ -99,9 +99,8 @@ def simulations(model: HaloModel, tables: Path) -> Iterator[Simulation]:
         )
     for name, run in ratios.items():
         box = suites.BOXES[name]
-        yield Simulation(
-            name, box.suite, model, box.halos(run.grid.z), run.grid, run.R, None, run.baryon_clustering
-        )
+        halos = suites.in_box(halos_at(box.cosmology(), run.grid.z), box.side_Mpc_h)
+        yield Simulation(name, box.suite, model, halos, run.grid, run.R, None, run.baryon_clustering)
 
 
 def fit_run(

@@ -11,7 +11,7 @@ from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.input_files import note_input
 from cobaya_ksz.physics.cosmology import Cosmology, CosmologyParameters, compute_cosmology
-from cobaya_ksz.physics.halos import Halos, halos_at
+from cobaya_ksz.physics.halos import Halos
 from cobaya_ksz.physics.interpolation import RGrid
 
 
@@ -30,11 +30,11 @@ class Box(NamedTuple):
         parameters = CosmologyParameters(self.h, self.Omega_m, self.Omega_b, mnu_eV=0.0, n_s=self.n_s)
         return compute_cosmology(parameters).with_sigma8(self.sigma8)
 
-    def halos(self, z: Array) -> Halos:
-        """Without the clusters that are too rare for the box: each mass counts by the chance of a heavier one."""
-        halos = halos_at(self.cosmology(), z)
-        heavier = np.cumsum(halos.number_density[:, ::-1], axis=1)[:, ::-1] * self.side_Mpc_h**3
-        return replace(halos, number_density=halos.number_density * -np.expm1(-heavier))
+
+def in_box(halos: Halos, side_Mpc_h: float) -> Halos:
+    """Without the clusters that are too rare for a box: each mass counts by the chance of a heavier one."""
+    heavier = np.cumsum(halos.number_density[:, ::-1], axis=1)[:, ::-1] * side_Mpc_h**3
+    return replace(halos, number_density=halos.number_density * -np.expm1(-heavier))
 
 
 _BAHAMAS = Box("BAHAMAS", 400, 0.7, 0.2793, 0.0463, 0.972, 0.821)

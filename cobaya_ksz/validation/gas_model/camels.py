@@ -24,10 +24,11 @@ from cobaya_ksz.physics.interpolation import spline_matrix
 from cobaya_ksz.physics.limber import ksz_matrix, limber_k_h_per_Mpc
 from cobaya_ksz.physics.matter import HaloMatter
 from cobaya_ksz.physics.suppression import total_over_dark
+from cobaya_ksz.training.calibration.suites import in_box
 from cobaya_ksz.validation.coverage import K_H_PER_MPC, score
 from cobaya_ksz.validation.gas_model.mocks import apertures, shell
 
-_Z, _VELOCITY_KM_S = 0.468, 300.0
+_Z, _VELOCITY_KM_S, _SIDE_MPC_H = 0.468, 300.0, 50.0
 _THETA_ARCMIN = np.array([1.833, 2.667, 3.5, 4.75, 6.0])
 _ERROR, _BOX_SCATTER_DEX = 0.07, 0.1  # on each aperture and again on all; and on the galaxies' mass
 _COLUMNS = (
@@ -104,8 +105,11 @@ def measurement(run: dict[str, float], model: GasModel, cosmology: Cosmology) ->
 
 
 def camels_scores(model: GasModel, runs: list[dict[str, float]], seed: int) -> dict[str, Array]:
-    """The truth is P(total) / P(dark matter), which lacks B. Both R and that ratio are set against it."""
-    scores: dict[str, list[Array]] = {"R": [], "R_without_B": []}
+    """The truth is P(total) / P(dark matter), which lacks B, in a box that lacks clusters.
+
+    R is set against it, then R without B, then that with only the halos that such a box holds.
+    """
+    scores: dict[str, list[Array]] = {"R": [], "without_B": [], "without_B_in_the_box": []}
     for run in tqdm(runs, desc="CAMELS", disable=None, leave=False):
         parameters = CosmologyParameters(
             run["h"], run["Omega_m"], run["Omega_b"], 0.0, run["A_s"], run["n_s"]
@@ -114,9 +118,9 @@ def camels_scores(model: GasModel, runs: list[dict[str, float]], seed: int) -> d
         posterior = fit(
             measurement(run, model, cosmology), model, cosmology=cosmology, samples=1000, seed=seed
         )
-        x_b = model.halo_model.baryon_clustering(halos_at(cosmology, _Z), K_H_PER_MPC)(
-            posterior.samples.T[: len(Feedback._fields)]
-        )
         scores["R"].append(score(posterior.R_samples(K_H_PER_MPC, _Z)[:, 0], truth))
-        scores["R_without_B"].append(score(total_over_dark(x_b[0], cosmology.baryon_fraction).T, truth))
+        halos, feedback = halos_at(cosmology, _Z), posterior.samples.T[: len(Feedback._fields)]
+        for name, present in (("without_B", halos), ("without_B_in_the_box", in_box(halos, _SIDE_MPC_H))):
+            x_b = model.halo_model.baryon_clustering(present, K_H_PER_MPC)(feedback)[0]
+            scores[name].append(score(total_over_dark(x_b, cosmology.baryon_fraction).T, truth))
     return {name: np.array(values) for name, values in scores.items()}

@@ -1,0 +1,83 @@
+"""The sampler against posteriors that are known in closed form or by quadrature."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from cobaya_ksz.fitting import minimise
+from cobaya_ksz.inference.bent_gaussian import NestedShape
+from cobaya_ksz.inference.sampler import sample
+from cobaya_ksz.models.interface import Parameter
+from cobaya_ksz.models.unit_normals import UnitNormals
+
+
+@dataclass
+class Toy:
+    size: int
+    chi2: object
+    blocks: tuple = ()
+
+    def draw_prior(self, count, rng):
+        return rng.standard_normal((count, self.size))
+
+
+def linear_problem(size=40):
+    rng = np.random.default_rng(0)
+    slopes, data = 2 * rng.standard_normal((6, size)), 10 * rng.standard_normal(6)
+    covariance = np.linalg.inv(np.eye(size) + slopes.T @ slopes)
+    return slopes, data, covariance @ slopes.T @ data, covariance
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_linear_model_in_forty_dimensions(seed):
+    slopes, data, mean, covariance = linear_problem()
+    draws = sample(
+        Toy(40, lambda x: np.sum((x @ slopes.T - data) ** 2, axis=1)), 4000, np.random.default_rng(seed)
+    )
+    whitened = (draws.x - mean) @ np.linalg.inv(np.linalg.cholesky(covariance)).T
+    assert draws.converged
+    assert np.abs(whitened.mean(axis=0)).max() < 4.5 / np.sqrt(draws.effective_samples)
+    assert np.mean(whitened**2) == pytest.approx(1, abs=0.02)
+    assert np.mean(
+        np.var(draws.x @ slopes.T, axis=0) / np.diag(slopes @ covariance @ slopes.T)
+    ) == pytest.approx(1, abs=0.05)
+    evidence = stats.multivariate_normal(cov=np.eye(6) + slopes @ slopes.T).logpdf(data) + 3 * np.log(
+        2 * np.pi
+    )
+    assert draws.ln_evidence == pytest.approx(evidence, abs=0.5)
+
+
+def test_a_curved_ridge():
+    draws = sample(
+        Toy(6, lambda x: ((x[:, 1] - x[:, 0] ** 2 + 1) / 0.05) ** 2), 8000, np.random.default_rng(0)
+    )
+    along = np.linspace(-4, 4, 2001)
+    weight = stats.norm.pdf(along) * stats.norm.pdf(along**2 - 1, scale=np.hypot(1, 0.05))
+    assert np.mean(draws.x[:, 0] ** 2) == pytest.approx(np.average(along**2, weights=weight), rel=0.06)
+
+
+def test_the_shape_is_inverted_exactly_and_keeps_volumes_in_proportion():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((600, 8))
+    x[:, [1, 5]] = 0.1 * x[:, [1, 5]] + 0.2 * x[:, [0, 4]] ** 2
+    shape, unit = NestedShape(x, [np.arange(4), np.arange(4, 8)]), rng.standard_normal((2, 8))
+    assert shape.to_unit(shape.to_x(unit)) == pytest.approx(unit)
+    volumes = [np.linalg.det(shape.to_x(row + 1e-6 * np.eye(8)) - shape.to_x(row[None])) for row in unit]
+    assert volumes[0] == pytest.approx(volumes[1], rel=1e-4, abs=0)
+
+
+def test_the_minimum_of_a_linear_model():
+    slopes, data, mean, covariance = linear_problem()
+    best = minimise(lambda x: x @ slopes.T - data, np.zeros(40))
+    assert best.x == pytest.approx(mean, abs=1e-4)
+    assert np.linalg.inv(best.precision) == pytest.approx(covariance, abs=1e-6)
+
+
+def test_unit_normals_have_the_quantiles_of_their_priors():
+    priors = [Parameter("a", "", 2, 3), Parameter("b", "", 0.3, 0.5, 0, 2), Parameter("c", "", low=1, high=5)]
+    peers = [stats.norm(2, 3), stats.truncnorm(-0.6, 3.4, 0.3, 0.5), stats.uniform(1, 4)]
+    x = np.linspace(-4, 4, 9)
+    expected = np.transpose([peer.ppf(stats.norm.cdf(x)) for peer in peers])
+    assert UnitNormals(priors)(np.tile(x, (3, 1)).T) == pytest.approx(expected)

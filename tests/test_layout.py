@@ -1,0 +1,28 @@
+"""Imports point one way: a folder may import only those that stand before it."""
+
+import ast
+
+LAYERS = [
+    {"arrays", "errors", "archive", "fitting", "input_files"},
+    {"physics"},
+    {"measurement"},
+    {"models", "maps"},
+    {"inference", "forecast"},
+    {"hosts", "plots"},
+    {"theory", "likelihood", "ccl", "montepython"},
+    {"training"},
+    {"validation"},
+    {"cli"},
+]
+RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
+
+
+def test_imports_point_one_way(root):
+    upward = []
+    for path in (root / "cobaya_ksz").rglob("*.py"):
+        own = path.relative_to(root / "cobaya_ksz").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            ours = isinstance(node, ast.ImportFrom) and node.module.startswith("cobaya_ksz.")
+            if ours and RANK[node.module.split(".")[1]] > RANK[own]:
+                upward.append(f"{path.name} imports {node.module}")
+    assert not upward
