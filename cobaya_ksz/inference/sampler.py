@@ -1,7 +1,7 @@
 """Posterior samples for a prior of unit normals, by sequential Monte Carlo with every particle moved at once."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,7 +15,7 @@ from cobaya_ksz.inference.bent_gaussian import NestedShape
 Chi2 = Callable[[Array], Array]
 
 _FEWEST_PARTICLES, _MOST_PARTICLES = 400, 1000
-_MAX_MOVES, _MAX_STAGES = 2000, 200
+_MOVES_PER_SHAPE, _MAX_STAGES = (12, 24, *[50] * 100), 200
 # How far particles must forget where they were: between two stages, and between two of their samples.
 STAGE_MEMORY, _SAMPLE_MEMORY = 0.5, 0.25
 
@@ -76,40 +76,44 @@ class Swarm:
         return self.beta == 1
 
     def mix(self, goal: float = _SAMPLE_MEMORY, earlier: Sequence[Array] = ()) -> float:
-        """Move until no parameter, nor chi2, has a correlation over `goal` with its start. Returns the largest.
-
-        These are Metropolis moves that leave a fitted shape invariant. Each half of the particles uses that of
-        the other half, now and in `earlier` states: a shape fitted to a particle itself would draw it inwards.
-        """
-        halves, rng = (slice(len(self.x) // 2), slice(len(self.x) // 2, None)), self._rng
-        shapes = [
-            NestedShape(np.concatenate([x[half] for x in (self.x, *earlier)]), self._blocks)
-            for half in halves[::-1]
-        ]
-        self.x, self.chi2, self._old_chi2 = self.x.copy(), self.chi2.copy(), self._old_chi2.copy()
-        unit = np.concatenate(
-            [shape.to_unit(self.x[half]) for shape, half in zip(shapes, halves, strict=True)]
-        )
+        """Move until no parameter, nor chi2, has a correlation over `goal` with its start. Returns the largest."""
         start = self._standardised()
-        level = self._level(unit, self.x, self.chi2, self._old_chi2)
-        for move in range(_MAX_MOVES):
-            # Short steps free the particles in narrow places, and long ones serve the rest.
-            step = np.minimum(self._step * np.exp(0.5 * rng.standard_normal((len(unit), 1))), 1)
-            trial = np.sqrt(1 - step**2) * unit + step * rng.standard_normal(unit.shape)
-            x = np.concatenate([shape.to_x(trial[half]) for shape, half in zip(shapes, halves, strict=True)])
-            chi2, old_chi2 = self._new(x), self._old(x) if self.beta < 1 else np.zeros(len(x))
-            trial_level = self._level(trial, x, chi2, old_chi2)
-            accept = np.log(rng.random(len(x))) < trial_level - level
-            kept, tried = (
-                (unit, level, self.x, self.chi2, self._old_chi2),
-                (trial, trial_level, x, chi2, old_chi2),
-            )
-            for current, new in zip(kept, tried, strict=True):
-                current[accept] = new[accept]
-            self._step = min(2.0, self._step * np.exp(accept.mean() - 0.3))
+        for move, _ in enumerate(self._moves(earlier)):
             if move % 2 and (memory := float((start * self._standardised()).mean(axis=0).max())) < goal:
                 break
         return memory
+
+    def _moves(self, earlier: Sequence[Array]) -> Iterator[None]:
+        """Metropolis moves that leave a fitted shape invariant. The shape is fitted again now and then.
+
+        Each half of the particles uses that of the other half, now and in `earlier` states: a shape fitted to a
+        particle itself would draw it inwards. Copies count once, or the fit would learn them by heart.
+        """
+        halves, rng = (slice(len(self.x) // 2), slice(len(self.x) // 2, None)), self._rng
+        self.x, self.chi2, self._old_chi2 = self.x.copy(), self.chi2.copy(), self._old_chi2.copy()
+        for moves in _MOVES_PER_SHAPE:
+            others = (np.concatenate([x[half] for x in (self.x, *earlier)]) for half in halves[::-1])
+            shapes = [
+                NestedShape(x[np.unique(x.sum(axis=1), return_index=True)[1]], self._blocks) for x in others
+            ]
+            unit = np.concatenate(
+                [shape.to_unit(self.x[half]) for shape, half in zip(shapes, halves, strict=True)]
+            )
+            level = self._level(unit, self.x, self.chi2, self._old_chi2)
+            for _ in range(moves):
+                # Short steps free the particles in narrow places, and long ones serve the rest.
+                step = np.minimum(self._step * np.exp(0.6 * rng.standard_normal((len(unit), 1))), 1)
+                trial = np.sqrt(1 - step**2) * unit + step * rng.standard_normal(unit.shape)
+                x = np.concatenate(
+                    [shape.to_x(trial[half]) for shape, half in zip(shapes, halves, strict=True)]
+                )
+                chi2, old_chi2 = self._new(x), self._old(x) if self.beta < 1 else np.zeros(len(x))
+                tried = trial, self._level(trial, x, chi2, old_chi2), x, chi2, old_chi2
+                accept = np.log(rng.random(len(x))) < tried[1] - level
+                for current, new in zip((unit, level, self.x, self.chi2, self._old_chi2), tried, strict=True):
+                    current[accept] = new[accept]
+                self._step = min(2.0, self._step * np.exp(accept.mean() - 0.3))
+                yield
 
     def kept(self, rise: float = 1.0) -> float:
         """The share of effective particles that this rise in beta would leave."""

@@ -20,6 +20,7 @@ from cobaya_ksz.physics.suppression import BackReaction
 
 Z_RANGE = (0.2, 1.3)
 _LIGHTEST_HOST_MSUN_H = 1e12
+_MOST_IN_LAST_NODE = 0.05  # of the matter that clusters on large scales
 
 
 def require_sound(cosmology: Cosmology, fiducial: Cosmology) -> None:
@@ -35,7 +36,7 @@ def require_sound(cosmology: Cosmology, fiducial: Cosmology) -> None:
     with np.errstate(all="ignore"):
         halos, labels = (halos_at(each, [0, Z_RANGE[1]]) for each in (cosmology, fiducial))
         heaviest, counts = halos.large_scale_shares[0, -1], halos.ln_count_above()[1, 0]
-    if not heaviest < 0.1:
+    if not heaviest < _MOST_IN_LAST_NODE:
         raise CosmologyError(
             f"it has too much matter in halos of {MASS_MSUN_H[-1]:.0e} Msun/h, where the halo model ends."
         )
