@@ -18,7 +18,7 @@ lint: .venv/.test
 	$(BIN)/mypy
 
 bench: .venv/.bench
-	$(BIN)/python benchmarks/emulator.py $(MEASUREMENTS)
+	$(BIN)/python benchmarks/models.py $(MEASUREMENTS)
 	$(BIN)/python benchmarks/cobaya_steps.py
 
 $(BIN)/python:

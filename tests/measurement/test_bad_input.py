@@ -91,7 +91,7 @@ def test_bad_keys(write, kind, changes, message):
         ("stack", {}, "cov.txt", "2 0 0\n0 inf 0\n0 0 2\n", "line 2, column `2`"),
         ("stack", {}, "cov.txt", "2 0 0\n0 2\n0 0 2\n", "line 2: 2 values"),
         ("stack", {}, "cov.txt", "1 .5 0\n.5 1 0\n0 0 1\n", "like a correlation matrix"),
-        ("stack", BEAM, "beam.txt", "ell B\n0 2.1e-7\n20000 0\n", "divide B"),
+        ("stack", BEAM, "beam.txt", "ell B\n10 2.1e-7\n20000 0\n", "divide B"),
         ("stack", BEAM, "beam.txt", "ell B\n0 1\n6000 0.5\n", "beam stops at ell = 6000"),
     ],
 )

@@ -1,17 +1,22 @@
 """The shipped gas model against universes that it did not make. `tests/data/README.md` describes them."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from cobaya_ksz import fit
+from cobaya_ksz.measurement import Gaussian, HODPrior
 from cobaya_ksz.models.runs import gas_model
+from cobaya_ksz.models.sample import GalaxySample
 from cobaya_ksz.models.unit_normals import UnitNormals
-from cobaya_ksz.validation.gas_model.mocks import mock_stack
+from cobaya_ksz.physics.hod import HOD_NAMES
+from cobaya_ksz.validation.gas_model.mocks import LRG_HOD, mock_stack, shell
 
 K = [1.0, 5.0]
+FIXED_HOD = HODPrior(dict(zip(HOD_NAMES, map(Gaussian, LRG_HOD), strict=True)))
 FROZEN = {
     mock["name"]: mock
     for name in ("aperture_gas", "baryonforge")
@@ -67,3 +72,14 @@ def test_each_runs_own_gas_gives_its_R():
         model.simulations.R, K, z
     )
     assert np.all(np.sqrt(np.mean(errors**2, axis=(0, 1))) < [0.007, 0.028])
+
+
+def test_the_manual_has_the_shipped_priors(root):
+    rows = (root / "docs/method.md").read_text(encoding="utf-8").splitlines()
+    for each in (
+        gas_model()
+        .bind([GalaxySample.build(Path(), shell(0.7, FIXED_HOD), gas_model().cosmology)])
+        .parameters
+    ):
+        (row,) = (row for row in rows if row.startswith(f"| `{re.sub('_[23]$', '_1', each.name)}`"))
+        assert f"| {each.mean:.2f} ± {each.sigma:.2f} |" in row

@@ -55,11 +55,12 @@ def read_beam(section: Section, *, needed_to: int) -> tuple[Array, Array]:
         ell = np.arange(0.0, 2 * _MODEL_ELL_MAX + 1, 5)
         return ell, gaussian_beam(ell, fwhm)
     table = read_curve(section, "beam", "ell", "B", highest=limits.MULTIPOLE)
-    values = table.columns["B"]
-    table.check(
-        "B", (values > -0.1) & (values < 1.1), "Give the beam's transform, divided by its value at ell = 0."
-    )
     ell, beam = rising(table, "ell", "B")
+    at_zero = (
+        beam[0] if ell[0] == 0 and beam[0] > 0 else 1.0
+    )  # ACT's tables start at the solid angle over 2 pi
+    values, beam = table.columns["B"] / at_zero, beam / at_zero
+    table.check("B", (values > -0.1) & (values < 1.1), "Give the beam's transform, which falls from ell = 0.")
     if abs(beam[0] - 1) > 0.02:
         raise InputError(
             f"{table.path}: the beam starts with B = {beam[0]:g} at ell = {ell[0]:g}. "
