@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.inference.diagnostics import data_slices, fit_quality, simulated_R
-from cobaya_ksz.inference.posterior import Posterior
+from cobaya_ksz.inference.posterior import SAMPLES, Posterior
 from cobaya_ksz.inference.sampler import sample
 from cobaya_ksz.measurement import Bands
 from cobaya_ksz.physics.flamingo import runs
@@ -81,14 +81,14 @@ def plot_suppression(posterior: Posterior, path: str | Path) -> None:
             if name not in twins
         }
 
-    k = np.geomspace(0.1, 10, 60)
-    posterior_R, prior_R = (posterior.R_samples(k, prior=flag)[:, 0] for flag in (False, True))
+    k, both = np.geomspace(0.1, 10, 60), (posterior.samples[-SAMPLES:], posterior.prior_samples[-SAMPLES:])
+    posterior_R, prior_R = (posterior.prediction.R(theta, k, analysis.z)[:, 0] for theta in both)
     _draw_bands(axes[0], k, posterior_R, prior_R, by_run(simulated_R(model, k, analysis.z)))
     axes[0].set(xscale="log", xlabel=K_LABEL, ylabel=R_LABEL, title=f"z = {analysis.z:.2f}")
     axes[0].legend(fontsize=7, loc="lower left")
     if len(axes) > 1:
         z = np.linspace(0, 2, 21)
-        posterior_R, prior_R = (posterior.R_samples(1.0, z, prior=flag)[..., 0] for flag in (False, True))
+        posterior_R, prior_R = (posterior.prediction.R(theta, 1.0, z)[..., 0] for theta in both)
         _draw_bands(
             axes[1],
             z,

@@ -80,6 +80,14 @@ def test_a_cut_keeps_whole_bands_only(write):
     assert measurement.binning.ell[0] == 2000
 
 
+def test_a_beam_is_divided_by_its_value_at_zero(write):
+    changes, tables = (
+        {"beam_fwhm_arcmin": None, "beam": "b.txt"},
+        {"b.txt": "ell B\n0 2e-7\n5000 1e-7\n20000 0\n"},
+    )
+    np.testing.assert_allclose(load_measurement(write("stack", changes, tables)).binning.beam, [1, 0.5, 0])
+
+
 def test_tables_of_beam_redshifts_and_spectrum(write):
     tables = {
         "beam.txt": "ell B\n20000 0\n2 1\n5000 0.6\n",
