@@ -1,7 +1,7 @@
 """Posterior samples for a prior of unit normals, by sequential Monte Carlo with every particle moved at once."""
 
-from collections.abc import Callable, Sequence
 from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,9 +15,9 @@ from cobaya_ksz.inference.bent_gaussian import NestedShape
 Chi2 = Callable[[Array], Array]
 
 _FEWEST_PARTICLES, _MOST_PARTICLES = 400, 1000
-_MAX_MOVES, _MAX_STAGES = 2000, 200
+_MOVES_PER_SHAPE, _MAX_STAGES = (12, 24, *[50] * 100), 200
 # How far particles must forget where they were: between two stages, and between two of their samples.
-_STAGE_MEMORY, _SAMPLE_MEMORY = 0.5, 0.25
+STAGE_MEMORY, _SAMPLE_MEMORY = 0.5, 0.25
 
 
 class Target(Protocol):
@@ -50,7 +50,15 @@ class Draws:
 class Swarm:
     """Particles on their way from one posterior to another, through chi2 = (1 - beta) old + beta new."""
 
-    def __init__(self, x: Array, old_chi2: Array, old: Chi2, new: Chi2, blocks: Sequence[Array], rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        x: Array,
+        old_chi2: Array,
+        old: Chi2,
+        new: Chi2,
+        blocks: Sequence[Array],
+        rng: np.random.Generator,
+    ) -> None:
         """`x` are samples of the old posterior, and `old_chi2` is `old(x)`."""
         self._old, self._new, self._blocks, self._rng, self._step = old, new, blocks, rng, 0.7
         self.x, self.chi2, self._old_chi2 = x, new(x), old_chi2
@@ -63,53 +71,71 @@ class Swarm:
         """
         for _ in range(_MAX_STAGES):
             self._advance(kept)
-            if self.beta == 1 or self.mix(_STAGE_MEMORY) >= _STAGE_MEMORY:
+            if self.beta == 1 or self.mix(STAGE_MEMORY) >= STAGE_MEMORY:
                 break
         return self.beta == 1
 
     def mix(self, goal: float = _SAMPLE_MEMORY, earlier: Sequence[Array] = ()) -> float:
-        """Move until no parameter, nor chi2, has a correlation over `goal` with its start. Returns the largest.
-
-        These are Metropolis moves that leave a fitted shape invariant. Each half of the particles uses that of
-        the other half, now and in `earlier` states: a shape fitted to a particle itself would draw it inwards.
-        """
-        halves, rng = (slice(len(self.x) // 2), slice(len(self.x) // 2, None)), self._rng
-        shapes = [NestedShape(np.concatenate([x[half] for x in (self.x, *earlier)]), self._blocks) for half in halves[::-1]]
-        self.x, self.chi2, self._old_chi2 = self.x.copy(), self.chi2.copy(), self._old_chi2.copy()
-        unit = np.concatenate([shape.to_unit(self.x[half]) for shape, half in zip(shapes, halves, strict=True)])
+        """Move until no parameter, nor chi2, has a correlation over `goal` with its start. Returns the largest."""
         start = self._standardised()
-        level = self._level(unit, self.x, self.chi2, self._old_chi2)
-        for move in range(_MAX_MOVES):
-            # Short steps free the particles in narrow places, and long ones serve the rest.
-            step = np.minimum(self._step * np.exp(0.5 * rng.standard_normal((len(unit), 1))), 1)
-            trial = np.sqrt(1 - step**2) * unit + step * rng.standard_normal(unit.shape)
-            x = np.concatenate([shape.to_x(trial[half]) for shape, half in zip(shapes, halves, strict=True)])
-            chi2, old_chi2 = self._new(x), self._old(x) if self.beta < 1 else np.zeros(len(x))
-            trial_level = self._level(trial, x, chi2, old_chi2)
-            accept = np.log(rng.random(len(x))) < trial_level - level
-            kept, tried = (unit, level, self.x, self.chi2, self._old_chi2), (trial, trial_level, x, chi2, old_chi2)
-            for current, new in zip(kept, tried, strict=True):
-                current[accept] = new[accept]
-            self._step = min(2.0, self._step * np.exp(accept.mean() - 0.3))
+        for move, _ in enumerate(self._moves(earlier)):
             if move % 2 and (memory := float((start * self._standardised()).mean(axis=0).max())) < goal:
                 break
         return memory
 
+    def _moves(self, earlier: Sequence[Array]) -> Iterator[None]:
+        """Metropolis moves that leave a fitted shape invariant. The shape is fitted again now and then.
+
+        Each half of the particles uses that of the other half, now and in `earlier` states: a shape fitted to a
+        particle itself would draw it inwards. Copies count once, or the fit would learn them by heart.
+        """
+        halves, rng = (slice(len(self.x) // 2), slice(len(self.x) // 2, None)), self._rng
+        self.x, self.chi2, self._old_chi2 = self.x.copy(), self.chi2.copy(), self._old_chi2.copy()
+        for moves in _MOVES_PER_SHAPE:
+            others = (np.concatenate([x[half] for x in (self.x, *earlier)]) for half in halves[::-1])
+            shapes = [
+                NestedShape(x[np.unique(x.sum(axis=1), return_index=True)[1]], self._blocks) for x in others
+            ]
+            unit = np.concatenate(
+                [shape.to_unit(self.x[half]) for shape, half in zip(shapes, halves, strict=True)]
+            )
+            level = self._level(unit, self.x, self.chi2, self._old_chi2)
+            for _ in range(moves):
+                # Short steps free the particles in narrow places, and long ones serve the rest.
+                step = np.minimum(self._step * np.exp(0.6 * rng.standard_normal((len(unit), 1))), 1)
+                trial = np.sqrt(1 - step**2) * unit + step * rng.standard_normal(unit.shape)
+                x = np.concatenate(
+                    [shape.to_x(trial[half]) for shape, half in zip(shapes, halves, strict=True)]
+                )
+                chi2, old_chi2 = self._new(x), self._old(x) if self.beta < 1 else np.zeros(len(x))
+                tried = trial, self._level(trial, x, chi2, old_chi2), x, chi2, old_chi2
+                accept = np.log(rng.random(len(x))) < tried[1] - level
+                for current, new in zip((unit, level, self.x, self.chi2, self._old_chi2), tried, strict=True):
+                    current[accept] = new[accept]
+                self._step = min(2.0, self._step * np.exp(accept.mean() - 0.3))
+                yield
+
+    def kept(self, rise: float = 1.0) -> float:
+        """The share of effective particles that this rise in beta would leave."""
+        ln_ratio = (self._old_chi2 - self.chi2) / 2
+        weights = np.exp(rise * np.maximum(ln_ratio - ln_ratio.max(), -1e20))
+        return float(weights.mean() ** 2 / np.mean(weights**2))
+
     def _advance(self, kept: float) -> None:
         """Raise beta as far as leaves enough effective particles, and resample them."""
         count, ln_ratio, remaining = len(self.x), (self._old_chi2 - self.chi2) / 2, 1 - self.beta
-        relative = np.maximum(ln_ratio - ln_ratio.max(), -1e20)
-
-        def surplus(rise: float) -> float:
-            weights = np.exp(rise * relative)
-            return weights.sum() ** 2 / (weights @ weights) - count * kept
-
-        rise = remaining if surplus(remaining) >= 0 else brentq(surplus, 0, remaining, xtol=1e-30, rtol=1e-3, maxiter=500)
+        rise = remaining
+        if self.kept(remaining) < kept:
+            rise = brentq(
+                lambda rise: self.kept(rise) - kept, 0, remaining, xtol=1e-30, rtol=1e-3, maxiter=500
+            )
         self.beta = 1.0 if rise == remaining else self.beta + rise
         total = logsumexp(rise * ln_ratio)
         self.ln_evidence_ratio += float(total - np.log(count))
         cumulative = np.cumsum(np.exp(rise * ln_ratio - total))
-        chosen = np.searchsorted(cumulative, (np.arange(count) + self._rng.random()) / count).clip(max=count - 1)
+        chosen = np.searchsorted(cumulative, (np.arange(count) + self._rng.random()) / count).clip(
+            max=count - 1
+        )
         self.x, self.chi2, self._old_chi2 = self.x[chosen], self.chi2[chosen], self._old_chi2[chosen]
 
     def _level(self, unit: Array, x: Array, chi2: Array, old_chi2: Array) -> Array:
@@ -124,18 +150,27 @@ class Swarm:
 def _r_minus_1(x: Array) -> float:
     """Gelman and Rubin's statistic between the first and the second half of the rows, for the worst parameter."""
     first, second = np.array_split(x[:: -(-len(x) // 20_000)], 2)
-    return float(np.max((first.mean(axis=0) - second.mean(axis=0)) ** 2 / (first.var(axis=0) + second.var(axis=0))))
+    return float(
+        np.max((first.mean(axis=0) - second.mean(axis=0)) ** 2 / (first.var(axis=0) + second.var(axis=0)))
+    )
 
 
 def sample(target: Target, count: int, rng: np.random.Generator) -> Draws:
     """Start from the prior, switch the likelihood on in stages, then let each particle run as a Markov chain."""
     particles = max(min(count, _MOST_PARTICLES), _FEWEST_PARTICLES, 8 * target.size)
-    swarm = Swarm(target.draw_prior(particles, rng), np.zeros(particles), lambda x: np.zeros(len(x)), target.chi2, target.blocks, rng)
+    swarm = Swarm(
+        target.draw_prior(particles, rng),
+        np.zeros(particles),
+        lambda x: np.zeros(len(x)),
+        target.chi2,
+        target.blocks,
+        rng,
+    )
     x, chi2 = np.empty((count, target.size)), np.empty(count)
-    memory = swarm.mix(_STAGE_MEMORY) if swarm.cross() else 1.0
+    memory = swarm.mix(STAGE_MEMORY) if swarm.cross() else 1.0
     earlier = deque([swarm.x], maxlen=4)
     for start in range(0, count, particles):
-        if memory < _STAGE_MEMORY:
+        if memory < STAGE_MEMORY:
             memory = swarm.mix(earlier=list(earlier)[:-1])
             earlier.append(swarm.x)
         x[start : start + particles] = swarm.x[: count - start]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from cobaya_ksz.models.gas.halo_model import HaloModel
 from cobaya_ksz.models.gas.priors import halo_model_parameters, suppression_parameters
 from cobaya_ksz.models.gas.ratio import GasSuppression
 from cobaya_ksz.models.gas.signal import GasSignal
-from cobaya_ksz.models.interface import BoundModel, Model, Spectra
+from cobaya_ksz.models.interface import BoundModel, Model, Parameter, Spectra
 from cobaya_ksz.models.sample import GalaxySample
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.halos import MASS_MSUN_H, halos_at
@@ -19,6 +20,7 @@ from cobaya_ksz.physics.suppression import BackReaction
 
 Z_RANGE = (0.2, 1.3)
 _LIGHTEST_HOST_MSUN_H = 1e12
+_MOST_IN_LAST_NODE = 0.05  # of the matter that clusters on large scales
 
 
 def require_sound(cosmology: Cosmology, fiducial: Cosmology) -> None:
@@ -34,7 +36,7 @@ def require_sound(cosmology: Cosmology, fiducial: Cosmology) -> None:
     with np.errstate(all="ignore"):
         halos, labels = (halos_at(each, [0, Z_RANGE[1]]) for each in (cosmology, fiducial))
         heaviest, counts = halos.large_scale_shares[0, -1], halos.ln_count_above()[1, 0]
-    if not heaviest < 0.1:
+    if not heaviest < _MOST_IN_LAST_NODE:
         raise CosmologyError(
             f"it has too much matter in halos of {MASS_MSUN_H[-1]:.0e} Msun/h, where the halo model ends."
         )
@@ -56,6 +58,12 @@ class GasModel(Model):
     def description(self) -> str:
         return f"model '{self.name}', a gas model calibrated on {', '.join(self.record['suites'])}"
 
+    @cached_property
+    def suppression_parameters(self) -> list[Parameter]:
+        """Those that set R: the feedback, then the back-reaction."""
+        prior = self.feedback_mean.tolist(), self.feedback_sigma.tolist()
+        return suppression_parameters(*prior, self.expansion_error, self.back_reaction.modes.shape[-1])
+
     def bind(self, samples: Sequence[GalaxySample]) -> "BoundGasModel":
         for sample in samples:
             sample.require_redshifts(*Z_RANGE, model=self.name, fix="Cut the sample to that range.")
@@ -72,9 +80,7 @@ class BoundGasModel(BoundModel):
 
     def __init__(self, model: GasModel, signal: GasSignal, cosmology: Cosmology) -> None:
         self.model, self.signal, self.ratio = model, signal, model.suppression(cosmology)
-        modes = model.back_reaction.modes.shape[-1]
-        prior = model.feedback_mean.tolist(), model.feedback_sigma.tolist()
-        first = suppression_parameters(*prior, model.expansion_error, modes)
+        first = model.suppression_parameters
         self.parameters = (*first, *halo_model_parameters(model.power_error), *signal.parameters)
         self.n_suppression, self.grid = len(first), self.ratio.grid
 
