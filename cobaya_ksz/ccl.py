@@ -6,40 +6,65 @@ from numpy.typing import ArrayLike
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.inference.posterior import Posterior
+from cobaya_ksz.hosts.ccl_tables import ccl_cosmology, nodes_for_R
+from cobaya_ksz.hosts.double_counting import refuse_feedback
+from cobaya_ksz.inference.posterior import Posterior, sample_posterior
+
+
+class _Suppressed(pyccl.Pk2D):
+    """A spectrum that already holds R."""
 
 
 class KSZBaryons(pyccl.Baryons):
-    """The mean R of a posterior, or that of one sample, in the cosmology that it was fitted in."""
+    """The mean R of a posterior, or that of one sample. Its data are fitted anew in each cosmology.
+
+    Use `nonlin_power`. As `baryonic_effects`, pyccl ignores any model if `matter_power_spectrum="camb"`.
+    """
 
     name = "kSZ"
-    __repr_attrs__ = __eq_attrs__ = ("sample", "_values")
+    __repr_attrs__ = __eq_attrs__ = ("sample", "_identity")
 
     def __init__(self, posterior: Posterior, *, sample: int | None = None) -> None:
-        posterior.analysis.require_all_redshifts()
         self.posterior, self.sample = posterior, sample
-        self._values = self.boost_factor(
-            None, [0.3, 1.0, 3.0], [0.5, 1.0]
-        )  # pyccl tells models apart by these
+        self._identity = posterior.analysis.fingerprint, len(posterior.samples)  # pyccl compares these
+        self._refitted: dict[bytes, Posterior] = {}
+
+    def nonlin_power(self, cosmo: pyccl.Cosmology) -> pyccl.Pk2D:
+        """R times the non-linear spectrum of `cosmo`, which must have no baryon model: a `p_of_k_a` for pyccl."""
+        if cosmo.baryons is not None:
+            raise InputError(
+                "pyccl: feedback would be counted twice. Build `cosmo` without baryonic_effects."
+            )
+        return self.include_baryonic_effects(cosmo, cosmo.get_nonlin_power())
 
     def boost_factor(self, cosmo: pyccl.Cosmology | None, k: ArrayLike, a: ArrayLike) -> Array:
-        """R of shape (a, k), for k in 1/Mpc."""
-        z = np.maximum(1 / np.atleast_1d(a) - 1, 0)
-        return self.posterior.apply(np.ones((len(z), np.size(k))), k, z, sample=self.sample)
+        """R of shape (a, k) for k in 1/Mpc, without the axis of a scalar. None is the cosmology of the fit."""
+        z = np.maximum(1 / np.ravel(a) - 1, 0)
+        posterior = self.posterior if cosmo is None else self._fitted_in(cosmo)
+        R = posterior.apply(np.ones((len(z), np.size(k))), np.ravel(k), z, sample=self.sample)
+        return R.reshape(np.shape(a) + np.shape(k))[()]
+
+    def _fitted_in(self, cosmo: pyccl.Cosmology) -> Posterior:
+        cosmology = ccl_cosmology(cosmo)
+        key = np.hstack([cosmology.Omega_b, cosmology.hubble_km_s_Mpc, cosmology.linear_power_Mpc3]).tobytes()
+        if key not in self._refitted:
+            self._refitted.clear()
+            analysis, samples = self.posterior.analysis, len(self.posterior.samples)
+            self._refitted[key] = sample_posterior(analysis, cosmology=cosmology, samples=samples)
+        return self._refitted[key]
 
     def _include_baryonic_effects(self, cosmo: pyccl.Cosmology, pk: pyccl.Pk2D) -> pyccl.Pk2D:
-        camb_options = (cosmo["extra_parameters"] or {}).get("camb", {})
-        if "feedback" in camb_options.get("halofit_version", "") or any(
-            "HMCode" in key for key in camb_options
-        ):
+        refuse_feedback("pyccl", (cosmo["extra_parameters"] or {}).get("camb", {}))
+        # pyccl itself calls this once, for the cosmology's own model, before that has a non-linear spectrum.
+        second_model = cosmo.baryons is not None and (cosmo.baryons is not self or cosmo.has_nonlin_power)
+        if second_model or isinstance(pk, _Suppressed):
             raise InputError(
-                "pyccl: HMcode's feedback and R would count feedback twice. Use halofit_version mead2020."
+                "pyccl: feedback would be counted twice. Give a gravity-only spectrum, "
+                "and build `cosmo` without baryonic_effects."
             )
-        a, ln_k, _ = pk.get_spline_arrays()
-        # pyccl's steps in k can be too coarse for R, so each is cut in four.
-        ln_k = np.interp(np.arange(4 * len(ln_k) - 3) / 4, np.arange(len(ln_k)), ln_k)
+        a, ln_k = nodes_for_R(pk)
         power = pk(np.exp(ln_k), a, cosmo) * self.boost_factor(cosmo, np.exp(ln_k), a)
-        return pyccl.Pk2D(
+        return _Suppressed(
             a_arr=a,
             lk_arr=ln_k,
             pk_arr=np.log(power) if pk.psp.is_log else power,

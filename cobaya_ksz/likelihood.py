@@ -6,17 +6,24 @@ from cobaya.likelihood import Likelihood
 
 from cobaya_ksz import __version__
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts.cobaya_internals import calling_model, refusing
-
-LOGLIKE = "ksz_loglike"
+from cobaya_ksz.hosts.cobaya_checks import refuse_best_fit_without_priors
+from cobaya_ksz.hosts.cobaya_helpers import LOGLIKE
+from cobaya_ksz.hosts.cobaya_internals import refusing
+from cobaya_ksz.hosts.cobaya_options import FINGERPRINT
 
 
 class KSZLikelihood(Likelihood):
-    r"""Gaussian likelihood of kSZ bandpowers or stacked profiles \cite{kszfeedback}."""
+    r"""Gaussian likelihood of kSZ bandpowers or stacked profiles \cite{Lague2025}.
+
+    -2 ln L is the sum of the derived parameters ksz_chi2, ksz_galaxy_chi2 and twice ksz_ln_evidence_ratio.
+    """
+
+    def get_can_support_params(self) -> list[str]:
+        return [FINGERPRINT]
 
     def initialize_with_params(self) -> None:
         with refusing():
-            if not any(LOGLIKE in each.get_can_provide() for each in calling_model().theory.values()):
+            if FINGERPRINT not in self.input_params:  # only the theory declares it
                 raise InputError(
                     f"{self} needs its theory. "
                     "Add `cobaya_ksz.KSZSuppression: {measurement: FILE.yaml}` to the theory block."
@@ -27,6 +34,13 @@ class KSZLikelihood(Likelihood):
 
     def get_version(self) -> str:
         return __version__
+
+    def set_cache_size(self, n: int) -> None:
+        """A sampler calls this when it is ready to run, and calls nothing else before its first step."""
+        super().set_cache_size(n)
+        if self.provider:
+            with refusing():
+                refuse_best_fit_without_priors(self.provider.model)
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> None:
         state["logp"] = self.provider.get_result(LOGLIKE)

@@ -1,80 +1,54 @@
-"""Start-up checks of how the two classes fit among a run's other components, and the report on it."""
+"""Start-up checks of how the two classes fit among a run's other components and parameters."""
 
-from typing import Any
-
+import numpy as np
+from cobaya.likelihood import AbsorbUnusedParamsLikelihood
 from cobaya.model import Model
-from cobaya.theories.cosmo import BoltzmannBase
-from cobaya.theory import Theory
 
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.hosts import cobaya_internals as internals
-from cobaya_ksz.hosts.cobaya_boltzmann import Boltzmann, traces_matter, wants_nonlinear
-from cobaya_ksz.hosts.double_counting import refuse_feedback
-from cobaya_ksz.likelihood import LOGLIKE, KSZLikelihood
+from cobaya_ksz.hosts.cobaya_helpers import LOGLIKE
+from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, refuse_changed_files
+from cobaya_ksz.hosts.parameter_names import DERIVED, refuse_unknown_names
+from cobaya_ksz.inference.analysis import Analysis
 
 
-def require_one_likelihood(model: Model) -> None:
-    names = [name for name, each in model.likelihood.items() if isinstance(each, KSZLikelihood)]
+def check_model(model: Model, analysis: Analysis) -> None:
+    """Raise unless the data count once, are those of any chain being processed, and all ksz_ names are used."""
+    constants = model.parameterization.constant_params()
+    # `post` turns the chain's derived parameters into constants that are not numbers.
+    stored = {name for name, value in constants.items() if isinstance(value, float) and np.isnan(value)}
+    refuse_changed_files(constants.get(FINGERPRINT), analysis)
+    _require_one_likelihood(model, post_processing=not stored.isdisjoint(DERIVED))
+    refuse_unknown_names([name for name in _unclaimed(model) if name not in stored], analysis)
+
+
+def refuse_best_fit_without_priors(model: Model) -> None:
+    if internals.ignores_priors(model):
+        raise InputError(
+            "`minimize: {ignore_prior: true}` has no meaning with kSZ data. Without their priors the ksz_ "
+            "parameters fit any cosmology, and the division by the evidence would drive sigma8. Remove "
+            "`ignore_prior`: with flat priors on the other parameters, the maximum is their best fit."
+        )
+
+
+def _require_one_likelihood(model: Model, *, post_processing: bool) -> None:
+    names = [name for name, each in model.likelihood.items() if internals.declared_requests(each, (LOGLIKE,))]
     if len(names) > 1:
         raise InputError(
             f"The likelihoods {' and '.join(names)} would count the kSZ data twice. Keep one. "
             "For several samples, give `measurement` a list."
         )
-    if not names and not internals.is_post_processing():
+    if not names and not post_processing:
         raise InputError(
             "Without its likelihood, cobaya_ksz.KSZSuppression would ignore the data. "
             "Add `cobaya_ksz.KSZLikelihood:` to the likelihood block."
         )
 
 
-def boltzmann_code(model: Model, theory: Theory) -> BoltzmannBase | None:
-    """The one other source of power spectra, if any. It must be free of feedback."""
-    sources = [each for each in model.theory.values() if each is not theory and _offers_spectra(each)]
-    if not sources:
-        return None
-    if len(sources) > 1 or not isinstance(sources[0], BoltzmannBase):
-        raise InputError(
-            f"{theory} multiplies the spectra of one Boltzmann code, but {sources} provide P(k). "
-            "Keep camb or classy alone. Another theory can apply R itself, by requiring `baryon_suppression`."
-        )
-    refuse_feedback(sources[0].get_name(), internals.settings(sources[0]))
-    return sources[0]
-
-
-def log_receivers(model: Model, theory: Theory, boltzmann: Boltzmann | None) -> None:
-    """Say which cosmology is used, and which likelihoods and spectra get R."""
-    theory.mpi_info("Cosmology: %s.", f"from {boltzmann.code}" if boltzmann else "FLAMINGO's fiducial one")
-    pairs = boltzmann.nonlinear_pairs if boltzmann else set()
-    if unchanged := sorted(pair for pair in pairs if not traces_matter(pair)):
-        theory.mpi_warning(
-            "R describes total matter. These non-linear spectra stay gravity-only: %s.", unchanged
-        )
-    others = [each for each in model.likelihood.values() if not internals.declared_requests(each, (LOGLIKE,))]
-    receivers = [each for each in others if _receives(model, each, theory, boltzmann)]
-    theory.mpi_info("Likelihoods that receive R: %s.", _listed(receivers))
-    if rest := [each for each in others if each not in receivers]:
-        theory.mpi_info("Likelihoods that do not, since they ask for no non-linear P(k): %s.", _listed(rest))
-
-
-def _offers_spectra(theory: Theory) -> bool:
-    return not {*theory.get_can_provide(), *theory.get_can_provide_methods()}.isdisjoint(
-        internals.POWER_SPECTRA
-    )
-
-
-def _receives(model: Model, likelihood: Theory, theory: Theory, boltzmann: Boltzmann | None) -> bool:
-    chain = {likelihood} | internals.suppliers(model, likelihood)
-    if theory not in chain:
-        return False
-    if any(internals.declared_requests(each, ("baryon_suppression",)) for each in chain):
-        return True
-    if boltzmann is None:
-        return False
-    requests = [one for each in chain for one in internals.declared_requests(each, internals.POWER_SPECTRA)]
-    pairs = [internals.spectrum_pairs(boltzmann.code, each) for each in requests if wants_nonlinear(each)]
-    # Cobaya does not record who made a conditional request, so all requests stand in for it.
-    return any(map(traces_matter, set().union(*pairs) if requests else boltzmann.nonlinear_pairs))
-
-
-def _listed(components: list[Any]) -> str:
-    return ", ".join(map(str, components)) or "none"
+def _unclaimed(model: Model) -> list[str]:
+    """The parameters that nothing asks for by name. CLASS and the likelihood `one` take any that are left."""
+    claimed = model.prior.external_dependence.union(*model.parameterization.input_dependencies.values())
+    for each in model.components:
+        if not (each.get_allow_agnostic() or isinstance(each, AbsorbUnusedParamsLikelihood)):
+            claimed.update(each.input_params, each.output_params)
+    return [name for name in (*model.input_params, *model.output_params) if name not in claimed]

@@ -4,11 +4,18 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts.cobaya_internals import resumed_theory_options
+from cobaya_ksz.hosts.parameter_names import DERIVED
+from cobaya_ksz.hosts.starting_point import starting_point
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.measurement import load_measurements
+from cobaya_ksz.models.interface import Parameter
 from cobaya_ksz.models.model_file import load_model
+
+# A fixed parameter holds the hash of the data and the model: `post` never replaces one, as it does an option.
+FINGERPRINT = "ksz_fingerprint"
 
 # Cobaya needs the analysis twice, for the parameters and then for the Theory, and it takes a while to build.
 _latest: dict[Any, Analysis] = {}
@@ -27,25 +34,48 @@ def load_analysis(options: Mapping[str, Any]) -> Analysis:
     if key not in _latest:
         _latest.clear()
         _latest[key] = Analysis(measurements, model)
-    _check_unchanged(options, _latest[key])
     return _latest[key]
 
 
-def fingerprint(analysis: Analysis) -> str:
-    # The prefix keeps YAML from reading a hash such as 12e34 as a number.
-    return f"ksz-{analysis.fingerprint}"
-
-
 def params_block(analysis: Analysis) -> dict[str, Any]:
-    return {
+    """The sampled parameters with priors, starting points and proposals, the derived ones, and the hash."""
+    block: dict[str, Any] = {
         each.name: {
-            "prior": {"dist": each.distribution, "loc": float(each.loc), "scale": float(each.scale)},
-            "ref": {"dist": "norm", "loc": float(f"{each.ref:.6g}"), "scale": float(f"{each.proposal:.3g}")},
-            "proposal": float(f"{each.proposal:.3g}"),
+            "prior": _prior(each),
+            "ref": {"dist": "norm", "loc": centre, "scale": step},
+            "proposal": step,
             "latex": each.latex,
         }
-        for each in analysis.parameters
+        for each, (centre, step) in zip(analysis.parameters, starting_point(analysis), strict=True)
     }
+    block |= {name: {"derived": True, "latex": latex} for name, latex in DERIVED.items()}
+    return block | {FINGERPRINT: {"value": _fingerprint(analysis)}}
+
+
+def refuse_changed_files(stored: object, analysis: Analysis) -> None:
+    """Raise unless `stored`, a chain's value of `FINGERPRINT`, is that of this analysis."""
+    if stored != _fingerprint(analysis):
+        files = ", ".join(str(each.path) for each in analysis.measurements)
+        raise InputError(
+            f"The kSZ data ({files}) or the model ({analysis.model.name}) changed since this chain was started, "
+            "so its samples and its R belong to others. Restore them, or start a new chain from an input "
+            f"without `{FINGERPRINT}`."
+        )
+
+
+def _fingerprint(analysis: Analysis) -> int:
+    return int(analysis.fingerprint[:12], 16)  # a float holds 48 bits exactly
+
+
+def _prior(parameter: Parameter) -> dict[str, Any]:
+    limits = {"min": float(parameter.low), "max": float(parameter.high)}
+    if np.isinf(parameter.sigma):
+        return limits
+    normal = {"loc": float(parameter.mean), "scale": float(parameter.sigma)}
+    if np.isinf(parameter.low) and np.isinf(parameter.high):
+        return {"dist": "norm", **normal}
+    a, b = ((limit - normal["loc"]) / normal["scale"] for limit in limits.values())
+    return {"dist": "truncnorm", "a": a, "b": b, **normal}
 
 
 def _check_types(options: Mapping[str, Any]) -> None:
@@ -66,14 +96,4 @@ def _check_types(options: Mapping[str, Any]) -> None:
     if not isinstance(options["independent"], bool):
         raise InputError(
             f"cobaya_ksz.KSZSuppression: `independent` is {options['independent']!r}. Give true or false."
-        )
-
-
-def _check_unchanged(options: Mapping[str, Any], analysis: Analysis) -> None:
-    stored = {each.get("fingerprint") for each in (options, *resumed_theory_options())}
-    if stored - {None, fingerprint(analysis)}:
-        files = ", ".join(str(each.path) for each in analysis.measurements)
-        raise InputError(
-            f"The kSZ data ({files}) or the model ({options['model']}) changed since this chain was started. "
-            "Restore them, or start a new chain from an input without a `fingerprint` line."
         )

@@ -5,9 +5,10 @@ from typing import Any
 
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.hosts.double_counting import refuse_feedback
+from cobaya_ksz.hosts.parameter_names import DERIVED, refuse_unknown_names
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.montepython import NAME
-from cobaya_ksz.montepython.options import DERIVED, Options
+from cobaya_ksz.montepython.options import Options
 
 # The switches by which the likelihoods shipped with MontePython apply feedback themselves.
 _FEEDBACK_PARAMETER = "A_bary"
@@ -47,6 +48,8 @@ def refuse_double_counting(data: Any) -> None:
 
 
 def require_parameters(data: Any, analysis: Analysis) -> None:
+    claimed = {name for likelihood in data.lkl.values() for name in likelihood.nuisance}
+    refuse_unknown_names([name for name in data.mcmc_parameters if name not in claimed], analysis)
     names = [each.name for each in analysis.parameters]
     for name in set(names) & data.mcmc_parameters.keys():
         owners = [key for key, likelihood in data.lkl.items() if _may_set_prior(likelihood, name)]

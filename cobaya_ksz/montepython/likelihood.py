@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from cobaya_ksz.errors import InputError
-from cobaya_ksz.inference.prediction import Point
-from cobaya_ksz.montepython import NAME, boltzmann, checks
-from cobaya_ksz.montepython.options import DERIVED, Options
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import CosmologyError, InputError
+from cobaya_ksz.hosts.class_cosmology import LINEAR_RUN, class_cosmology
+from cobaya_ksz.hosts.evaluation import Evaluator
+from cobaya_ksz.hosts.parameter_names import DERIVED_R
+from cobaya_ksz.montepython import NAME, checks
+from cobaya_ksz.montepython.options import Options
 from cobaya_ksz.montepython.proxy import SuppressedClass
 from cobaya_ksz.montepython.ratio import PointRatio
 
@@ -31,64 +34,99 @@ class KSZMixin:
             checks.refuse_importance_sampling(command_line)
             checks.refuse_double_counting(data)
             self._options = Options.checked(self.dictionary | vars(getattr(data, NAME)))
-            self._analysis = self._options.analysis()
-            checks.record_or_compare_fingerprint(
-                data, Path(command_line.folder), self._options, self._analysis
-            )
-            checks.require_parameters(data, self._analysis)
-        self.need_cosmo_arguments(data, boltzmann.needed_arguments(data.cosmo_arguments))
-        self.nuisance = [each.name for each in self._analysis.parameters]
+            self._analysis = analysis = self._options.analysis()
+            checks.record_or_compare_fingerprint(data, Path(command_line.folder), self._options, analysis)
+            checks.require_parameters(data, analysis)
+            notes = analysis.notes()
+        # Where others use CLASS's output, a request of ours would change it.
+        if not data.cosmo_arguments.get("output", "").strip():
+            data.cosmo_arguments.pop("P_k_max_h/Mpc", None)  # CLASS refuses k_max in two units
+            self.need_cosmo_arguments(data, {"output": "mPk", **LINEAR_RUN})
+        self._evaluate = Evaluator(analysis)
+        self.nuisance = list(self._evaluate.names)
         self.use_nuisance = list(self.nuisance)
+        self._feedback = self.nuisance[: analysis.n_suppression]
         varying = data.get_mcmc_parameters(["varying"])
-        self._gaussian = [
-            each for each in self._analysis.parameters if each.distribution == "norm" and each.name in varying
-        ]
+        self._with_prior = [each for each in analysis.parameters if each.name in varying]
         self._class_settings = ""
+        self._ratio_of: tuple[str, bytes] | None = None
         self._receivers: list[str] = []
         self._reported: list[str] | None = None
         for likelihood in data.lkl.values():
             proxy = SuppressedClass(pass_through=self._options.pass_through)
             likelihood.loglkl = partial(self._loglkl_with_suppression, likelihood, likelihood.loglkl, proxy)
         data.check_for_slow_step = partial(self._check_for_slow_step, data.check_for_slow_step)
-        for line in (self._analysis.model.description, *self._analysis.notes()):
+        data.group_parameters_in_blocks = partial(
+            self._group_in_blocks, data.group_parameters_in_blocks, data
+        )
+        for line in (analysis.model.description, *notes):
             _log(line)
 
     def loglkl(self, cosmo: Any, data: Any) -> float:
         """ln L plus the ln of the Gaussian priors, which MontePython's samplers do not apply."""
-        point = self._evaluate(cosmo, data)
+        try:
+            R = self._ratio(cosmo, data).suppression
+            loglike, derived = self._evaluate(self._prediction, _current(data, self.nuisance))
+        except CosmologyError as error:
+            _log(f"Point rejected: {error}")
+            vars(data).setdefault("derived_lkl", {})
+            return data.boundary_loglike
         self._report_receivers(data)
-        for name, value in zip(DERIVED, (point.R_k1, point.R_k5, -2 * point.loglike), strict=True):
+        for name, value in (derived | dict(zip(DERIVED_R, (R.R_k1, R.R_k5), strict=True))).items():
             if name in data.mcmc_parameters:
                 vars(data).setdefault("derived_lkl", {})[name] = value / data.mcmc_parameters[name]["scale"]
-        prior = sum(((_current(data, each.name) - each.loc) / each.scale) ** 2 for each in self._gaussian)
-        return max(float(point.loglike - prior / 2), data.boundary_loglike)
+        values = _current(data, [each.name for each in self._with_prior])
+        prior = sum(
+            ((at - each.mean) / each.sigma) ** 2 for at, each in zip(values, self._with_prior, strict=True)
+        )
+        return max(float(loglike - prior / 2), data.boundary_loglike)
 
-    def _evaluate(self, cosmo: Any, data: Any) -> Point:
+    def _ratio(self, cosmo: Any, data: Any) -> PointRatio:
+        """R at the current point. It and the prediction are kept until what they depend on changes."""
         if (settings := repr(cosmo.pars)) != self._class_settings:
-            self._prediction = self._analysis.in_cosmology(boltzmann.cosmology(cosmo))
+            self._prediction = self._analysis.in_cosmology(class_cosmology(cosmo, cosmo.pars))
             self._class_settings = settings
-        return self._prediction.evaluate(np.array([_current(data, name) for name in self.nuisance]))
+        theta = _current(data, self._feedback)
+        if self._ratio_of != (settings, theta.tobytes()):
+            self._latest_ratio = PointRatio(self._prediction.suppression(theta), self._prediction.h)
+            self._ratio_of = settings, theta.tobytes()
+        return self._latest_ratio
 
     def _loglkl_with_suppression(
         self, likelihood: Any, loglkl: Any, proxy: SuppressedClass, cosmo: Any, data: Any
     ) -> Any:
-        ratio = PointRatio(self._analysis, self._evaluate(cosmo, data), float(cosmo.h()))
-        proxy.begin_step(cosmo, ratio)
+        try:
+            proxy.begin_step(cosmo, self._ratio(cosmo, data))
+        except CosmologyError:
+            # We reject this point. MontePython may reuse the value of a likelihood that does not depend on R.
+            return data.boundary_loglike if likelihood.name in self._receivers else loglkl(cosmo, data)
         # A likelihood may keep its spectra until this flag says that they changed.
         slow_step = data.need_cosmo_update
         data.need_cosmo_update = slow_step or likelihood.name in self._receivers
         try:
             value = loglkl(proxy, data)
+            proxy.end_step()
         finally:
             data.need_cosmo_update = slow_step
             if proxy.refusals:
                 raise self.configuration_error(f"{NAME}: {likelihood.name} {proxy.refusals[0]}.") from None
-        if ratio.used and likelihood.name not in self._receivers:
+        if proxy.gave_R and likelihood.name not in self._receivers:
             self._receivers.append(likelihood.name)
             # A fast step reruns a likelihood only if it moves one of these. Adding ours on first use leaves
             # the blocks of parameters as they were, and never reruns the likelihoods that do not depend on R.
-            likelihood.nuisance = [*likelihood.nuisance, *self.nuisance]
+            likelihood.nuisance = [*likelihood.nuisance, *self._feedback]
         return value
+
+    def _group_in_blocks(self, group: Any, data: Any) -> None:
+        """Cut our block in two. A step in the second, which leaves R alone, reruns no other likelihood."""
+        group()
+        varying = data.get_mcmc_parameters(["varying"])
+        ends = [at + 1 for at, name in enumerate(varying) if name in self._feedback]
+        if ends and ends[-1] not in data.block_parameters:
+            block = int(np.searchsorted(data.block_parameters, ends[-1]))
+            data.block_parameters.insert(block, ends[-1])
+            data.over_sampling = [*data.over_sampling[: block + 1], *data.over_sampling[block:]]
+            data.assign_over_sampling_indices()
 
     def _check_for_slow_step(self, check: Any, new_step: Any) -> None:
         # Every likelihood must run at the first point. With a fixed cosmology, MontePython would skip those
@@ -112,8 +150,10 @@ class KSZMixin:
             raise self.configuration_error(str(error)) from None
 
 
-def _current(data: Any, name: str) -> float:
-    return data.mcmc_parameters[name]["current"] * data.mcmc_parameters[name]["scale"]
+def _current(data: Any, names: list[str]) -> Array:
+    return np.array(
+        [data.mcmc_parameters[name]["current"] * data.mcmc_parameters[name]["scale"] for name in names]
+    )
 
 
 def _log(line: str) -> None:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.hosts.parameter_names import DERIVED
+from cobaya_ksz.hosts.starting_point import starting_point
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.montepython import NAME
 
-DERIVED = ("ksz_R_k1", "ksz_R_k5", "ksz_chi2")
 # MontePython cuts its lines at these, or writes them to log.param unescaped.
 _UNREADABLE = "#='\"\\\n\r"
 # Nested samplers need bounds. This far out they remove nothing from the prior or the posterior.
@@ -72,16 +73,14 @@ def parameter_block(options: Options, analysis: Analysis) -> str:
         f"{NAME}.model = {options.model!r}",
         f"{NAME}.joint_covariance = {options.joint_covariance!r}",
         f"{NAME}.independent = {options.independent!r}",
-        "# These form one block in data.over_sampling. The likelihood applies their priors: add none.",
+        "# These take one entry in data.over_sampling. The likelihood applies their priors: add none.",
     ]
-    for each in analysis.parameters:
-        if each.distribution == "uniform":
-            low, high = each.loc, each.loc + each.scale
-        else:
-            low = min(each.loc - _BOUND_SIGMAS * each.scale, each.ref - _BOUND_SIGMAS * each.proposal)
-            high = max(each.loc + _BOUND_SIGMAS * each.scale, each.ref + _BOUND_SIGMAS * each.proposal)
+    for each, (centre, step) in zip(analysis.parameters, starting_point(analysis), strict=True):
+        reach = _BOUND_SIGMAS * each.sigma
+        low = max(each.low, min(each.mean, centre) - reach)
+        high = min(each.high, max(each.mean, centre) + reach)
         # Floats throughout, since MontePython takes the integer -1 for "no bound".
-        numbers = ", ".join(repr(float(f"{value:.6g}")) for value in (each.ref, low, high, each.proposal))
+        numbers = ", ".join(repr(float(f"{value:.6g}")) for value in (centre, low, high, step))
         lines.append(f"data.parameters['{each.name}'] = [{numbers}, 1, 'nuisance']")
     lines += [f"data.parameters['{name}'] = [1, None, None, 0, 1, 'derived_lkl']" for name in DERIVED]
     return "\n".join(lines)

@@ -21,11 +21,21 @@ class SuppressedClass:
     def begin_step(self, cosmo: Any, ratio: Ratio) -> None:
         """One object serves all steps, so a likelihood that keeps its `cosmo` still gets the current R."""
         self.refusals: list[str] = []
+        self.gave_R = False
+        self._gave_other_cosmology = False
         self._cosmo = cosmo
         self._ratio = ratio
         self._settings = dict(cosmo.pars)
         self._reconfigured = False
         self._non_linear = bool(cosmo.nonlinear_method)
+
+    def end_step(self) -> None:
+        """A spectrum of another cosmology can only be a reference, beside the point's own."""
+        if self._gave_other_cosmology and not self.gave_R:
+            self.refusals.append(
+                "asks for a non-linear spectrum only after it has rerun CLASS with other settings, "
+                "for which R is unknown"
+            )
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(vars(self).get("_cosmo"), name)
@@ -54,10 +64,11 @@ class SuppressedClass:
             self._refuse(str(error))
         except TypeError as error:
             self._refuse(f"asks for a spectrum with arguments that cobaya_ksz does not know ({error})")
-        if self._reconfigured and self._cosmo.pars != self._settings and _differ(result, suppressed):
-            self._refuse(
-                "reruns CLASS with other settings and asks for a non-linear spectrum, whose R is unknown"
-            )
+        if self._reconfigured and self._cosmo.pars != self._settings:
+            # sdss_lrgDR7 divides by the spectrum of its gravity-only simulations' cosmology.
+            self._gave_other_cosmology |= _differ(result, suppressed)
+            return result
+        self.gave_R = self.gave_R or _differ(result, suppressed)
         return suppressed
 
     def _refuse(self, reason: str) -> NoReturn:

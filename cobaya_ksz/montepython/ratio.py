@@ -1,4 +1,4 @@
-"""R(k, z) at one point of a chain, as one likelihood is given it."""
+"""R(k, z) at one point of a chain, as the likelihoods are given it."""
 
 from functools import cached_property
 from math import log
@@ -7,9 +7,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.errors import InputError
-from cobaya_ksz.inference.analysis import Analysis
-from cobaya_ksz.inference.prediction import Point
+from cobaya_ksz.inference.prediction import Suppression
 
 # Likelihoods ask for one (k, z) at a time, on few redshifts. So each redshift gets a table of R, fine enough
 # for linear interpolation to 1e-6. It ends at the model's highest k, above which R is constant.
@@ -17,12 +15,10 @@ _LN_K_STEP, _STEPS = 0.002, 6000
 
 
 class PointRatio:
-    def __init__(self, analysis: Analysis, point: Point, h: float) -> None:
+    def __init__(self, suppression: Suppression, h: float) -> None:
         self.h = h
-        self.used = False
-        self._analysis = analysis
-        self._point = point
-        self._k_min_per_Mpc = float(h * analysis.model.basis.k_h_per_Mpc[-1] * np.exp(-_LN_K_STEP * _STEPS))
+        self.suppression = suppression
+        self._k_min_per_Mpc = float(h * suppression.grid.k_h_per_Mpc[-1] * np.exp(-_LN_K_STEP * _STEPS))
         self._tables: dict[float, Array] = {}
 
     def at(self, k_per_Mpc: float, z: float) -> float:
@@ -35,17 +31,11 @@ class PointRatio:
         return below + (position - node) * (above - below)
 
     def grid(self, k_per_Mpc: Array, z: Array) -> Array:
-        if not self.used:
-            try:
-                self._analysis.require_all_redshifts()
-            except InputError as error:
-                raise InputError(f"asks for the non-linear spectrum. {str(error).rstrip('.')}") from None
-            self.used = True
         # CLASS's own grid can end a rounding error below z = 0.
-        return self._point.suppression(k_per_Mpc, np.maximum(z, 0.0))
+        return self.suppression(k_per_Mpc, np.maximum(z, 0.0))
 
     @cached_property
     def _along_z(self) -> CubicSpline:
         """The model's own spline in z, so that a new redshift costs microseconds."""
-        z = self._analysis.model.basis.z
+        z = self.suppression.grid.z
         return CubicSpline(z, self.grid(self._k_min_per_Mpc * np.exp(_LN_K_STEP * np.arange(_STEPS + 1)), z))

@@ -2,8 +2,10 @@ import os
 import shutil
 import subprocess
 import sys
+from copy import deepcopy
 from pathlib import Path
 
+import numpy as np
 import pytest
 from cobaya import Likelihood
 
@@ -16,14 +18,18 @@ COSMOLOGY = {
 
 
 class Probe(Likelihood):
-    """Asks for anything, and constrains nothing."""
+    """Asks for anything, reads the spectra of matter among it, and constrains nothing."""
 
     asks: dict = {}
 
     def get_requirements(self):
-        return self.asks
+        return deepcopy(self.asks)
 
     def logp(self, **_):
+        for name in self.asks.keys() & {"Pk_grid", "Pk_interpolator"}:
+            for nonlinear in np.atleast_1d(self.asks[name].get("nonlinear", True)):
+                pair = self.asks[name].get("vars_pairs", [("delta_tot", "delta_tot")])[0]
+                getattr(self.provider, f"get_{name}")(pair, nonlinear)
         return 0.0
 
 

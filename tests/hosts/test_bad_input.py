@@ -1,11 +1,15 @@
 """Each fault gives one error while the model is built."""
 
 import logging
+import sys
 
 import pytest
 from cobaya import Theory, get_model
-from cobaya.log import LoggedError
+from cobaya.log import LoggedError, exception_handler
+from cobaya.theories.cosmo import BoltzmannBase
 from cobaya.yaml import yaml_dump
+
+from cobaya_ksz import KSZSuppression
 
 THEORY, LIKELIHOOD = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
 SPECTRUM = {"z": [0, 0.5, 1, 1.5], "k_max": 2}
@@ -64,18 +68,28 @@ def test_gravity_only_settings_are_accepted(code, extra_args, make_info):
     assert model.provider.requirement_providers["Pk_grid"] is model.theory[THEORY]
 
 
-@pytest.mark.parametrize("name", ["Pk_grid", "Pk_interpolator"])
-def test_paper_asked_for_shear(name, make_info, refused):
-    refused(make_info("camb", asks={name: SPECTRUM}, model="paper"), "redshift only")
+@pytest.mark.parametrize("code", [None, "camb", "classy"])
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"ksz_signal_1": {"prior": [-1, 1]}}, "ksz_signal_1 is not .* earlier model.* R depends on ksz_"),
+        ({"ksz_residual_6": 0}, "earlier model"),
+        ({"ksz_residual_size": 0}, "earlier model"),
+        ({"ksz_chi": {"prior": [0.5, 1.5]}}, "Did you mean ksz_chi2\\?"),
+        ({"kSZ_R_k5": 1}, "Did you mean ksz_R_k5\\?"),
+    ],
+)
+def test_an_old_or_misspelt_parameter(code, params, message, make_info, refused):
+    refused(make_info(code, params=params), message)
 
 
-def test_paper_gives_linear_spectra_and_R_at_its_own_redshift_only(make_info, centre):
-    asks = {"Pk_grid": SPECTRUM | {"nonlinear": False}, "baryon_suppression": None}
-    model = get_model(make_info("camb", asks=asks, model="paper"))
-    model.logposterior(centre(model))
-    assert 0.5 < model.provider.get_baryon_suppression(3.0, model.theory[THEORY].analysis.z).item() < 1
-    with pytest.raises(LoggedError, match="redshift only"):
-        model.provider.get_baryon_suppression(3.0, 2.0)
+def test_others_may_have_parameters_that_start_with_ksz(make_info, centre):
+    info = make_info(params={"ksz_norm": 3.0, "ksz_twice": {"derived": "lambda ksz_R_k1: 2 * ksz_R_k1"}})
+    info["likelihood"]["planck"] = "lambda ksz_norm: -ksz_norm"
+    model = get_model(info)
+    result = model.logposterior(centre(model), as_dict=True)
+    assert result["loglikes"]["planck"] == -3
+    assert result["derived"]["ksz_twice"] == 2 * result["derived"]["ksz_R_k1"]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +103,7 @@ def test_paper_gives_linear_spectra_and_R_at_its_own_redshift_only(make_info, ce
         ({"model": None}, "`model` is None"),
         ({"model": "defualt"}, "defualt"),
         ({"independent": "no"}, "true or false"),
-        ({"fingerprint": "ksz-0"}, "changed since this chain"),
+        ({"params": {"ksz_fingerprint": 0}}, "changed since this chain"),
     ],
 )
 def test_bad_options(options, message, make_info, refused):
@@ -135,6 +149,32 @@ def test_another_source_of_spectra_is_not_silently_bypassed(make_info, refused):
     info = make_info("camb", asks={"Pk_grid": SPECTRUM})
     info["theory"]["emulator"] = Emulator
     refused(info, r"emulator\] provide P\(k\)")
+
+
+def test_an_emulator_alone_does_not_pass_for_the_fiducial_cosmology(make_info, refused):
+    class Emulator(BoltzmannBase):
+        extra_args: dict = {}
+
+    info = make_info(params={"amplitude": 1})
+    info["theory"]["emulator"] = Emulator
+    refused(info, "needs camb or classy")
+
+
+def test_a_refusal_leaves_the_exception_hook_to_cobaya(make_info, refused):
+    refused(make_info(measurement="missing.yaml"), "missing.yaml")
+    assert sys.excepthook is exception_handler
+
+
+def test_a_refusal_does_not_end_an_interactive_session(make_info, monkeypatch):
+    monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
+    with pytest.raises(LoggedError) as caught:
+        get_model(make_info(measurement="missing.yaml"))
+    assert not isinstance(caught.value, SystemExit)
+
+
+def test_a_theory_outside_a_model_fails_loudly(example):
+    with pytest.raises(RuntimeError, match="one Cobaya model"):
+        KSZSuppression({"measurement": str(example)}).initialize_with_params()
 
 
 @pytest.mark.parametrize("options", [{"measurement": "missing.yaml"}, {"measurement": None}])

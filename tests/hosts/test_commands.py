@@ -31,8 +31,6 @@ def test_doc_prints_the_options(capsys):
     assert doc.doc_script([THEORY]) == 0
     options = yaml_load(capsys.readouterr().out)["theory"][THEORY]
     assert {"measurement", "model", "joint_covariance", "independent"} < set(options)
-    assert doc.doc_script([THEORY, "--python"]) == 0
-    assert "ksz_R_k1" in capsys.readouterr().out
     assert doc.doc_script([LIKELIHOOD]) == 0
     assert "Gaussian likelihood of kSZ" in capsys.readouterr().out
 
@@ -41,6 +39,7 @@ def test_bib_cites_the_paper_and_flamingo(root, capsys):
     bib.bib_script([str(root / "yaml" / "ksz_alone.yaml")])
     printed = capsys.readouterr().out
     assert printed.count("Inferring the Impacts of Baryonic Feedback") == 2
+    assert printed.count("2511.20595") == printed.count("Madhavacheril") == 2
     assert "@misc{Schaye2023" in printed
 
 
@@ -88,16 +87,41 @@ def test_a_changed_file_stops_resume_and_post_and_keeps_the_chain(change, chain,
         {"output": chain["output"], "post": again},
     ):
         with pytest.raises(LoggedError, match="changed since this chain was started"):
-            run(info)
+            run(info, allow_changes=True)
     assert all(path.read_bytes() == content for path, content in before.items())
+
+
+@pytest.mark.parametrize(
+    "remove", [{}, {"likelihood": LIKELIHOOD}, {"likelihood": LIKELIHOOD, "theory": THEORY}]
+)
+def test_post_refuses_another_measurement(remove, chain, own_example):
+    """It would keep the old R, under new weights."""
+    other = {"measurement": str(shutil.copy(own_example, own_example.with_name("other.yaml")))}
+    change_data(other)
+    add = {"theory": {THEORY: chain["theory"][THEORY] | other}}
+    add |= {"likelihood": {LIKELIHOOD: None}} if remove else {}
+    with pytest.raises(LoggedError, match="other.yaml.* changed since this chain was started"):
+        run({"output": chain["output"], "post": {"suffix": "other", "remove": remove, "add": add}})
+
+
+def test_post_adds_a_prior_and_keeps_every_column(chain):
+    before = load_samples(chain["output"])[0].data
+    first = before.columns[2]
+    add = {"prior": {"tilt": f"lambda {first}: {first}"}}
+    run({"output": chain["output"], "post": {"suffix": "tilt", "add": add}})
+    after = load_samples(chain["output"] + ".post.tilt")[0].data
+    kept = [name for name in before if name.startswith(("ksz_", "chi2"))]
+    np.testing.assert_allclose(after[kept], before[kept], rtol=1e-6)
+    ratio = after["weight"] / before["weight"] / np.exp(before[first])
+    np.testing.assert_allclose(ratio, ratio[0], rtol=1e-4)
 
 
 def test_post_recomputes_the_same_likelihood_and_R(chain):
     before = load_samples(chain["output"])[0].data
-    remove = {"likelihood": LIKELIHOOD, "params": ["ksz_R_k5"]}
-    add = {"likelihood": {LIKELIHOOD: None}, "params": {"ksz_R_k5": None}}
+    remove = {"likelihood": LIKELIHOOD, "params": ["ksz_R_k5", "ksz_chi2"]}
+    add = {"likelihood": {LIKELIHOOD: None}, "params": {"ksz_R_k5": None, "ksz_chi2": None}}
     _, result = run({"output": chain["output"], "post": {"suffix": "again", "remove": remove, "add": add}})
-    for column in ("chi2", "ksz_R_k1", "ksz_R_k5", "weight"):
+    for column in ("chi2", "ksz_chi2", "ksz_R_k1", "ksz_R_k5", "weight"):
         np.testing.assert_allclose(result.samples()[0][column], before[column], rtol=1e-4)
 
 
@@ -121,6 +145,11 @@ def test_minimize_finds_the_maximum(chain, centre):
     model = sampler.model
     best = minimize(lambda x: -model.logpost(x), list(centre(model).values()), options={"eps": 1e-4})
     assert sampler.products()["minimum"]["minuslogpost"] == pytest.approx(best.fun, abs=0.05)
+
+
+def test_a_best_fit_without_priors_is_refused(make_info):
+    with pytest.raises(LoggedError, match="Remove `ignore_prior`"):
+        run(make_info() | {"sampler": {"minimize": {"ignore_prior": True}}})
 
 
 def test_two_mpi_processes_give_the_posterior_of_fit(make_info, example, command, tmp_path):

@@ -1,14 +1,12 @@
 """What likelihoods get, against a second run that has the Boltzmann code alone."""
 
-import logging
-
 import numpy as np
 import pytest
-from cobaya import Theory, get_model
-from cobaya.theories.cosmo import PowerSpectrumInterpolator
+from cobaya import get_model
+from cobaya.theories.cosmo import BoltzmannBase, PowerSpectrumInterpolator
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cobaya_ksz.hosts.cobaya_boltzmann import SuppressibleInterpolator
+from cobaya_ksz.hosts.cobaya_spectra import SuppressibleInterpolator
 
 THEORY = "cobaya_ksz.KSZSuppression"
 MATTER = ("delta_tot", "delta_tot")
@@ -100,12 +98,57 @@ def test_a_spectrum_that_crosses_zero_is_multiplied():
 
 
 @pytest.mark.parametrize("code", list(PAIRS))
-def test_a_short_grid_asked_for_later_stays_short(code, make_info, centre):
-    asks = {"Pk_grid": {"z": [0.5, 1.0], "k_max": 1.2}}
-    ours = evaluated(make_info(code), centre)
-    ours.add_requirements(asks)
-    ours.logposterior(centre(ours))
+@pytest.mark.parametrize("later", [False, True], ids=["at the start", "added later"])
+def test_a_short_grid_stays_short(code, later, make_info, centre):
+    """Below 1/Mpc, a higher k_max changes CAMB's non-linear spectrum by percents."""
+    asks = {"Pk_grid": {"z": [0.5, 1.0], "k_max": 0.9}}
+    ours = evaluated(make_info(code, asks=None if later else asks), centre)
+    if later:
+        ours.add_requirements(asks)
+        ours.logposterior(centre(ours))
     assert_suppressed(ours, evaluated(make_info(code, asks=asks, ksz=False), centre))
+
+
+@pytest.mark.parametrize("code", list(PAIRS))
+@pytest.mark.parametrize(
+    ("asks", "read"),
+    [
+        (
+            {"sigma_R": {"z": [0.5], "R": [4.0, 8.0], "k_max": 1.5}},
+            lambda provider: provider.get_sigma_R()[2],
+        ),
+        ({"fsigma8": {"z": [0.5]}}, lambda provider: provider.get_fsigma8(0.5)),
+        ({"unlensed_Cl": {"tt": 100}}, lambda provider: provider.get_unlensed_Cl()["tt"]),
+    ],
+    ids=["sigma_R", "fsigma8", "Cl"],
+)
+def test_other_products_are_those_of_a_run_without_us(code, asks, read, make_info, centre):
+    extra_args = {"lens_potential_accuracy": 0} if code == "camb" else {"non_linear": "none"}
+    ours, plain = (
+        evaluated(make_info(code, asks=asks, ksz=ksz, extra_args=extra_args), centre) for ksz in (True, False)
+    )
+    assert_allclose(read(ours.provider), read(plain.provider), rtol=1e-12)
+
+
+def test_a_cmb_emulator_may_stand_beside_camb(make_info, centre):
+    class Emulator(BoltzmannBase):
+        params = {"amplitude": None}
+        extra_args: dict = {}
+
+        def get_allow_agnostic(self):
+            return False
+
+        def get_Cl(self, ell_factor=False, units="FIRASmuK2"):
+            return {"tt": [1.0]}
+
+    def model(ksz):
+        asks = {"Cl": {"tt": 2}, "Pk_grid": {"z": [0.5], "k_max": 2}}
+        info = make_info("camb", asks=asks, ksz=ksz, params={"amplitude": 1})
+        info["theory"]["camb"]["provides"] = ["Pk_grid"]
+        info["theory"]["emulator"] = {"external": Emulator, "provides": ["Cl"]}
+        return evaluated(info, centre)
+
+    assert_suppressed(model(ksz=True), model(ksz=False))
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -115,34 +158,6 @@ def test_any_order_with_sigma8_as_input(order, make_info, centre):
     for block in ("theory", "likelihood"):
         info[block] = dict(list(info[block].items())[::order])
     assert_suppressed(evaluated(info, centre), evaluated(make_info("camb", ksz=False, **options), centre))
-
-
-class Projection(Theory):
-    """Asks for P(k) only once it is asked itself, as the wrappers of CCL do."""
-
-    def must_provide(self, **_):
-        return {"Pk_grid": {"z": [0.5], "k_max": 3}}
-
-    def get_projected(self):
-        return self.provider.get_Pk_grid()
-
-
-def test_the_log_says_who_receives_R(make_info, caplog):
-    info = make_info("camb", asks={"projected": None})
-    info["theory"]["projection"] = Projection
-    probe = info["likelihood"]["probe"]
-    spectrum = {"z": [0.0], "k_max": 1}
-    info["likelihood"] |= {
-        "direct": probe | {"asks": {"baryon_suppression": None}},
-        "linear": probe | {"asks": {"Pk_grid": spectrum | {"nonlinear": False}}},
-        "rsd": probe | {"asks": {"Pk_grid": spectrum | {"vars_pairs": [VELOCITY]}}},
-        "lensing": probe | {"asks": {"Cl": {"pp": 500}}},
-    }
-    with caplog.at_level(logging.INFO):
-        get_model(info)
-    assert "receive R: probe, direct." in caplog.text
-    assert "ask for no non-linear P(k): linear, rsd, lensing." in caplog.text
-    assert f"stay gravity-only: [{VELOCITY}]" in caplog.text
 
 
 def test_baryon_suppression_needs_no_boltzmann_code(make_info, centre):

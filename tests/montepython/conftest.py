@@ -80,7 +80,14 @@ class Data:
                 self.lkl[name] = ours(installed / f"{NAME}.data", self, command_line)
             else:
                 other = others[name] if isinstance(others[name], dict) else {"loglkl": others[name]}
-                self.lkl[name] = SimpleNamespace(name=name, nuisance=[], **other)
+                self.lkl[name] = SimpleNamespace(name=name, **{"nuisance": []} | other)
+        self.group_parameters_in_blocks()
+
+    def group_parameters_in_blocks(self):
+        self.block_parameters, self.over_sampling = [0, len(self.get_mcmc_parameters(["varying"]))], [1, 4]
+
+    def assign_over_sampling_indices(self):
+        assert len(self.over_sampling) == len(self.block_parameters)
 
     def get_mcmc_parameters(self, tags):
         return [

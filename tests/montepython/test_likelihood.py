@@ -8,6 +8,7 @@ import yaml
 from cobaya import get_model
 from numpy.testing import assert_allclose
 
+from cobaya_ksz.errors import CosmologyError
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.montepython import NAME
 from cobaya_ksz.montepython.ratio import PointRatio
@@ -33,6 +34,16 @@ def ksz_point(run):
     return {name: run.mcmc_parameters[name]["current"] for name in run.lkl[NAME].nuisance}
 
 
+def moved_by(run, steps):
+    """Every kSZ parameter, this many of its proposal's widths from where it starts."""
+    return {name: run.parameters[name][0] + steps * run.parameters[name][3] for name in ksz_point(run)}
+
+
+@pytest.fixture(scope="module")
+def analysis(example):
+    return Analysis.from_files(example)
+
+
 @pytest.fixture
 def copy(example, tmp_path):
     return shutil.copytree(example.parent, tmp_path / "copy") / example.name
@@ -40,7 +51,7 @@ def copy(example, tmp_path):
 
 def test_chi2_and_R_are_those_of_cobaya(start, example, class_settings):
     run = start(shear=shear)
-    point = {name: value + 0.05 for name, value in ksz_point(run).items()}
+    point = moved_by(run, 0.1)
     values = run.step(**point)
 
     def probe(_self=None):
@@ -62,15 +73,14 @@ def test_chi2_and_R_are_those_of_cobaya(start, example, class_settings):
         }
     )
     cobaya = model.logposterior(point, as_dict=True)
-    loglike = cobaya["loglikes"]["cobaya_ksz.KSZLikelihood"]
-    assert run.derived_lkl["ksz_chi2"] == pytest.approx(-2 * loglike, abs=1e-4)
+    assert run.derived_lkl == pytest.approx(cobaya["derived"], abs=1e-4)
     for name in ("ksz_R_k1", "ksz_R_k5"):
         assert run.derived_lkl[name] == pytest.approx(cobaya["derived"][name], abs=1e-6)
     assert probe.R.min() < 0.95
     assert_allclose(values["shear"], probe.R * shear(run.cosmo, None), rtol=2e-6)
 
     # The priors count once: a step changes our value as it changes Cobaya's posterior.
-    moved = {name: value + 0.3 for name, value in point.items()}
+    moved = moved_by(run, 0.5)
     change = model.logpost(moved) - cobaya["logpost"]
     assert run.step(**moved)[NAME] - values[NAME] == pytest.approx(change, abs=1e-3)
     assert abs(model.logprior(moved) - model.logprior(point)) > 0.1
@@ -95,7 +105,7 @@ def test_a_fast_step_reruns_exactly_the_likelihoods_that_receive_R(start, capsys
     before = run.step()
     assert "P(k) of: a, b, c\n" in (log := capsys.readouterr().out)
     assert "do not receive R: clustering\n" in log
-    moved = {name: value + 0.5 for name, value in ksz_point(run).items()}
+    moved = moved_by(run, 0.5)
     after = run.step(**moved)
     fresh = start(folder="fresh", a=shear).step(**moved)
     assert not np.allclose(before["a"], after["a"], rtol=1e-4)
@@ -106,6 +116,34 @@ def test_a_fast_step_reruns_exactly_the_likelihoods_that_receive_R(start, capsys
     assert not run.need_cosmo_update
 
 
+def test_the_parameters_that_leave_R_alone_have_a_block_that_reruns_no_shear(start, analysis):
+    calls = []
+    run = start(shear=lambda cosmo, data: calls.append(cosmo.pk(1.0, 0.0)))
+    assert run.block_parameters == [0, analysis.n_suppression, len(analysis.parameters)]
+    assert run.over_sampling == [1, 4, 4]
+    before = run.step()[NAME]
+    assert run.step(**dict(list(moved_by(run, 0.5).items())[analysis.n_suppression :]))[NAME] != before
+    assert len(calls) == 1
+
+
+def test_a_cosmology_in_which_the_model_fails_is_a_rejected_point(start, monkeypatch, capsys):
+    in_cosmology = Analysis.in_cosmology
+
+    def fragile(self, cosmology=None):
+        if cosmology and cosmology.h > 0.75:
+            raise CosmologyError("no halos")
+        return in_cosmology(self, cosmology)
+
+    monkeypatch.setattr(Analysis, "in_cosmology", fragile)
+    run = start("data.cosmo_arguments['h'] = 0.8", shear=shear, bao=lambda cosmo, data: cosmo.h())
+    assert run.step()[NAME] == run.boundary_loglike
+    assert "Point rejected: no halos" in capsys.readouterr().out
+    good, fresh = run.step(h=0.7), start(folder="fresh", shear=shear).step()
+    assert good[NAME] == fresh[NAME] > run.boundary_loglike
+    assert_allclose(good["shear"], fresh["shear"], rtol=1e-12)
+    assert run.step(h=0.8) == {"shear": run.boundary_loglike, "bao": 0.8, NAME: run.boundary_loglike}
+
+
 def test_a_slow_step_follows_the_cosmology(start):
     run = start(shear=shear)
     before, after = run.step(), run.step(A_s=1.8e-9)
@@ -114,23 +152,42 @@ def test_a_slow_step_follows_the_cosmology(start):
     assert_allclose(after["shear"], fresh["shear"], rtol=1e-12)
 
 
-def test_scales_are_applied_and_fixed_parameters_have_no_prior(start):
-    run = start()
-    first, value = next(iter(ksz_point(run).items()))
-    plain = run.step(**{first: value + 1})[NAME]
+def test_scales_are_applied_and_fixed_parameters_have_no_prior(start, analysis):
+    first = analysis.parameters[0]
+    value = first.mean + first.sigma
+    plain = start().step(**{first.name: value})[NAME]
     fixed = start(
-        f"data.parameters['{first}'] = [{(value + 1) * 100}, None, None, 0, 0.01, 'nuisance']", folder="b"
+        f"data.parameters['{first.name}'] = [{value * 100}, None, None, 0, 0.01, 'nuisance']", folder="b"
     )
-    assert fixed.step()[NAME] == pytest.approx(plain + (value + 1) ** 2 / 2)
+    assert fixed.step()[NAME] == pytest.approx(plain + 0.5)
 
 
-@pytest.mark.parametrize("given", [{}, {"P_k_max_h/Mpc": 0.2}, {"P_k_max_1/Mpc": 0.2}])
-def test_it_asks_class_for_all_it_needs(start, given):
+@pytest.mark.parametrize(
+    "given",
+    [{}, {"P_k_max_h/Mpc": 0.2}, {"output": "mPk", "P_k_max_h/Mpc": 0.2}, {"output": "mPk", "z_pk": 0}],
+)
+def test_it_gets_all_it_needs_from_class_and_leaves_others_requests_alone(start, given):
     lines = (
         "[data.cosmo_arguments.pop(key) for key in ('output', 'non_linear', 'z_max_pk', 'P_k_max_1/Mpc')]\n"
     )
-    alone = start(lines + f"data.cosmo_arguments.update({given})").step()[NAME]
-    assert alone == pytest.approx(start(folder="b").step()[NAME], abs=0.05)
+    run, full = start(lines + f"data.cosmo_arguments.update({given})"), start(folder="b")
+    assert run.step()[NAME] == pytest.approx(full.step()[NAME], abs=0.05)
+    assert run.derived_lkl["ksz_R_k5"] == pytest.approx(full.derived_lkl["ksz_R_k5"], abs=1e-4)
+    if "output" in given:
+        assert run.cosmo_arguments.keys() - given.keys() == {"h", "omega_b", "omega_cdm", "A_s", "n_s"}
+        assert given.items() <= run.cosmo_arguments.items()
+
+
+def test_interacting_dark_matter_without_a_coupling_is_cold(start):
+    cold, other = start(), start("data.cosmo_arguments.update(f_idm=0.5, m_idm=1e9)", folder="b")
+    assert other.step()[NAME] == pytest.approx(cold.step()[NAME], abs=0.05)
+    assert other.derived_lkl["ksz_R_k5"] == pytest.approx(cold.derived_lkl["ksz_R_k5"], abs=1e-4)
+
+
+def test_another_likelihood_may_have_a_parameter_that_starts_with_ksz(start):
+    planck = {"loglkl": lambda cosmo, data: -1.0, "nuisance": ["ksz_norm"]}
+    run = start("data.parameters['ksz_norm'] = [3.0, 0, 10, 1, 1, 'nuisance']", planck=planck)
+    assert run.step()["planck"] == -1
 
 
 @pytest.mark.parametrize(
@@ -144,6 +201,11 @@ def test_it_asks_class_for_all_it_needs(start, given):
         ("data.parameters['A_bary'] = [0.75, 0.5, 1, 0.5, 1, 'nuisance']", "twice.*A_bary"),
         ("del data.parameters[next(iter(data.parameters))]", "need the nuisance parameters ksz_"),
         ("next(iter(data.parameters.values())).extend(['gaussian', 0, 1])", "prior of ksz_.* twice"),
+        (
+            "data.parameters['ksz_signal_1'] = [0, -6, 6, 1, 1, 'nuisance']",
+            "earlier model.*R depends on ksz_",
+        ),
+        ("data.parameters['ksz_R_k05'] = [1, None, None, 0, 1, 'derived_lkl']", "Did you mean ksz_R_k5"),
         ("data.parameters['ksz_R_k1'][-1] = 'derived'", "derived_lkl"),
         (f"{NAME}.modle = 'paper'", "modle is not an option"),
         (f"{NAME}.independent = 'no'", "True or False"),
@@ -176,14 +238,12 @@ def test_a_refusal_cannot_be_swallowed(start, refused):
         start(cautious=cautious_shear).step()
 
 
-def test_paper_runs_alone_within_its_box_and_refuses_shear(start, refused, example):
-    arguments = (example, "--model", "paper")
-    run = start(arguments=arguments)
-    assert run.step()[NAME] == pytest.approx(-run.derived_lkl["ksz_chi2"] / 2)
+def test_paper_serves_shear_within_its_box(start, example):
+    run = start(arguments=(example, "--model", "paper"), shear=shear)
+    R = run.step()["shear"] / shear(run.cosmo, None)
+    assert np.all((R[:, -2] > 0.7) & (R[:, -2] < 0.99))
     first = next(iter(ksz_point(run)))
     assert run.step(**{first: run.parameters[first][2] + 1})[NAME] == run.boundary_loglike
-    with refused("shear asks for the non-linear spectrum.*paper"):
-        start(arguments=arguments, folder="b", shear=shear).step()
 
 
 def test_a_restart_notices_changed_data(start, refused, copy):
@@ -210,12 +270,12 @@ def test_the_folder_of_a_failed_start_is_refused(start, refused):
         start(kids=shear)
 
 
-def test_single_values_of_R_agree_with_the_grid_everywhere(example):
-    analysis = Analysis.from_files(example)
-    point = analysis.in_cosmology(None).evaluate(np.array([each.ref for each in analysis.parameters]))
-    ratio = PointRatio(analysis, point, point.prediction.h)
+def test_single_values_of_R_agree_with_the_grid_everywhere(analysis):
+    prediction = analysis.in_cosmology(None)
+    suppression = prediction.suppression(analysis.start.mean[: analysis.n_suppression])
+    ratio = PointRatio(suppression, prediction.h)
     k, z = np.append(0, np.geomspace(1e-6, 1e4, 2000)), np.array([0, 0.03, 0.71, 2.99, 3.4, 50])
-    assert_allclose([[ratio.at(each, at) for each in k] for at in z], point.suppression(k, z), rtol=1e-6)
+    assert_allclose([[ratio.at(each, at) for each in k] for at in z], suppression(k, z), rtol=1e-6)
 
 
 def test_redshifts_given_as_z_pk_stay_available(start):

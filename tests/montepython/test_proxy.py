@@ -159,10 +159,17 @@ def test_unknown_names_and_arguments_are_refused_until_vouched_for():
     assert not hasattr(wrap(Fork()), "growth_factor_at_z")
 
 
-def test_R_is_not_given_to_another_cosmology():
+def test_another_cosmology_gets_no_R_and_serves_only_as_a_reference():
     proxy = wrap(Fork())
     proxy.set({"h": 0.6})
-    with pytest.raises(InputError, match="other settings"):
-        proxy.pk(2.0, 0.0)
+    assert proxy.pk(2.0, 0.0) == 10
     proxy.set({"h": 0.7})
     assert proxy.pk(2.0, 0.0) == pytest.approx(9.0)
+    proxy.end_step()
+    assert not proxy.refusals
+
+    proxy = wrap(Fork())
+    proxy.set({"h": 0.6})
+    proxy.pk(2.0, 0.0)
+    proxy.end_step()
+    assert "other settings" in proxy.refusals[0]

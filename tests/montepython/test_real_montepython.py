@@ -1,4 +1,4 @@
-"""The real MontePython, its KV450 likelihood and real kSZ data. It needs MONTEPYTHON_ROOT, and a minute."""
+"""The real MontePython, two of its likelihoods and real kSZ data. It needs MONTEPYTHON_ROOT, and a minute."""
 
 import os
 import re
@@ -24,7 +24,7 @@ def copy(tmp_path):
     if "MONTEPYTHON_ROOT" not in os.environ:
         pytest.skip("needs a clone of montepython_public; set MONTEPYTHON_ROOT")
     source, root = Path(os.environ["MONTEPYTHON_ROOT"]), tmp_path / "mp"
-    for folder in ("montepython", "data/KV450_COSMIC_SHEAR_DATA_RELEASE"):
+    for folder in ("montepython", "data/KV450_COSMIC_SHEAR_DATA_RELEASE", "data/sdss_lrgDR7"):
         shutil.copytree(source / folder, root / folder, ignore=shutil.ignore_patterns("ksz_suppression"))
     shutil.copy(source / "VERSION", root)
     # MontePython looks for these, and then imports whichever classy is installed.
@@ -36,31 +36,41 @@ def copy(tmp_path):
     return root
 
 
-def run(root, name, text, *options):
-    """The rows of the chain, their column names, and KV450's chi2 at each evaluation."""
+def run(root, name, text, *options, likelihood=KV450):
+    """The rows of the chain, their column names, and the likelihood's chi2 at each evaluation."""
     (root / f"{name}.param").write_text(text)
     command = [sys.executable, "montepython/MontePython.py", "run", "-p", f"{name}.param", "-o", name]
     done = subprocess.run(
         [*command, "--display-each-chi2", *options], cwd=root, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
-    assert f"R multiplies the non-linear P(k) of: {KV450}\n" in done.stdout
+    assert f"R multiplies the non-linear P(k) of: {likelihood}\n" in done.stdout
     names = [line.split()[0] for line in next((root / name).glob("*.paramnames")).read_text().splitlines()]
-    chi2 = [float(value) for value in re.findall(rf"{KV450} :.*chi2eff= (\S+)", done.stdout)]
+    chi2 = [float(value) for value in re.findall(rf"{likelihood} :.*chi2eff= (\S+)", done.stdout)]
     return np.loadtxt(next((root / name).glob("*__1.txt")), ndmin=2), names, chi2
 
 
-def test_fast_steps_give_kv450_the_chi2_of_a_fresh_start(copy, shared, capsys):
-    assert main(["montepython", str(copy), str(shared / "desi_dr2_act_dr6" / "z2.yaml")]) == 0
-    lines = [f"data.experiments = ['{KV450}']", "data.write_step = 1"]
-    for role, values in (("cosmo", FIXED), ("nuisance", NUISANCE)):
+def parameter_file(root, measurement, likelihood, nuisance, capsys):
+    assert main(["montepython", str(root), str(measurement)]) == 0
+    lines = [f"data.experiments = ['{likelihood}']", "data.write_step = 1"]
+    for role, values in (("cosmo", FIXED), ("nuisance", nuisance)):
         lines += [
             f"data.parameters['{name}'] = [{at}, None, None, 0, 1, '{role}']" for name, at in values.items()
         ]
-    text = "\n".join(lines) + capsys.readouterr().out
+    return "\n".join(lines) + capsys.readouterr().out
 
+
+def test_sdss_reruns_class_for_its_reference_and_still_gets_R(copy, example, capsys):
+    text = parameter_file(copy, example, "sdss_lrgDR7", {}, capsys)
+    rows, _, (chi2,) = run(copy, "sdss", text, "-N", "1", "-f", "0", likelihood="sdss_lrgDR7")
+    assert len(rows) == 1
+    assert 20 < chi2 < 100  # 45 bandpowers
+
+
+def test_fast_steps_give_kv450_the_chi2_of_a_fresh_start(copy, shared, capsys):
+    text = parameter_file(copy, shared / "desi_dr2_act_dr6" / "z2.yaml", KV450, NUISANCE, capsys)
     rows, names, chi2 = run(copy, "chain", text, "-N", "20", "-f", "0.7", "--update", "0")
-    assert len(set(chi2)) == len(chi2) > 10
+    assert 5 < len(set(chi2)) < len(chi2)  # steps in the galaxies' parameters leave it unchanged
     assert len(rows) > 1
     last = dict(zip(names, rows[-1, 2:], strict=True))
     for name, value in last.items():

@@ -1,0 +1,40 @@
+"""What is read from pyccl: a cosmology, and the nodes of a spectrum."""
+
+import numpy as np
+import pyccl
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.hosts.nodes import subdivided
+from cobaya_ksz.physics.cosmology import BACKGROUND_Z, LINEAR_K_MAX, Cosmology
+
+_LINEAR_K_PER_MPC = np.geomspace(1e-4, LINEAR_K_MAX, 500)
+# R is constant beyond these, in any model: a scale factor, and k in 1/Mpc.
+_EARLIEST_A, _HIGHEST_K = 0.2, 1e3
+_A_STEP, _LN_K_STEP = 0.02, 0.04
+
+
+def ccl_cosmology(cosmo: pyccl.Cosmology) -> Cosmology:
+    """The background and the linear spectrum of `cosmo`."""
+    a = 1 / (1 + BACKGROUND_Z)
+    return Cosmology(
+        Omega_b=cosmo["Omega_b"],
+        Omega_cdm=cosmo["Omega_c"],
+        Omega_nu=cosmo["Omega_nu_mass"],
+        hubble_km_s_Mpc=cosmo["H0"] * cosmo.h_over_h0(a),
+        angular_diameter_distance_Mpc=a * cosmo.comoving_angular_distance(a),
+        k_per_Mpc=_LINEAR_K_PER_MPC,
+        linear_power_Mpc3=cosmo.linear_matter_power(_LINEAR_K_PER_MPC, 1.0),
+    )
+
+
+def nodes_for_R(pk: pyccl.Pk2D) -> tuple[Array, Array]:
+    """The nodes of `pk` in a and ln k, with enough added between and beyond them to resolve R.
+
+    Beyond a table, pyccl would extrapolate R along with the spectrum.
+    """
+    a, ln_k, _ = pk.get_spline_arrays()
+    if a[0] > _EARLIEST_A + _A_STEP:
+        a = np.append(_EARLIEST_A, a)
+    if ln_k[-1] < np.log(_HIGHEST_K) - _LN_K_STEP:
+        ln_k = np.append(ln_k, np.log(_HIGHEST_K))
+    return subdivided(a, _A_STEP), subdivided(ln_k, _LN_K_STEP)

@@ -1,0 +1,99 @@
+"""The parts of the Theory that Cobaya caches and times apart, so that a step reruns only what it changes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from cobaya.theory import HelperTheory, Provider, Theory
+
+from cobaya_ksz.errors import CosmologyError
+from cobaya_ksz.hosts.cobaya_boltzmann import Boltzmann
+from cobaya_ksz.hosts.cobaya_internals import Requirements
+from cobaya_ksz.hosts.cobaya_options import FINGERPRINT
+from cobaya_ksz.hosts.evaluation import Evaluator
+from cobaya_ksz.hosts.parameter_names import DERIVED_TERMS
+from cobaya_ksz.inference.analysis import Analysis
+
+PREDICTION, LOGLIKE = "ksz_prediction", "ksz_loglike"
+
+
+def reject(component: Theory, error: CosmologyError) -> bool:
+    """Log why a point has zero likelihood. `calculate` returns the result."""
+    component.log.warning("Point rejected: %s", error)
+    return False
+
+
+class _Part(HelperTheory):
+    def __init__(self, theory: Theory, part: str, speed: float) -> None:
+        options = {"stop_at_error": theory.stop_at_error, "speed": speed}
+        super().__init__(options, f"{theory.get_name()}.{part}", timing=bool(theory.timer))
+        self.analysis: Analysis = theory.analysis
+
+
+class CosmologyPart(_Part):
+    """The halo model and its evidence, once for each cosmology."""
+
+    boltzmann: Boltzmann | None = None
+
+    def __init__(self, theory: Theory) -> None:
+        super().__init__(theory, "cosmology", speed=20)
+
+    def get_can_support_params(self) -> list[str]:
+        return [FINGERPRINT]  # Cobaya refuses a component that depends on no parameter
+
+    def get_can_provide(self) -> list[str]:
+        return [PREDICTION]
+
+    def must_provide(self, **requirements: Any) -> Requirements:
+        super().must_provide(**requirements)
+        return self.boltzmann.request_cosmology() if self.boltzmann else []
+
+    def initialize_with_provider(self, provider: Provider) -> None:
+        super().initialize_with_provider(provider)
+        if self.boltzmann:
+            self.boltzmann.settle()
+
+    def calculate(self, state: dict[Any, Any], want_derived: bool = True, **_: float) -> bool:
+        try:
+            prediction = self.analysis.in_cosmology(self.boltzmann.cosmology() if self.boltzmann else None)
+            # It is lazy, and its time must not count against the fast parameters.
+            state["ln_evidence_ratio"] = prediction.ln_evidence_ratio
+        except CosmologyError as error:
+            return reject(self, error)
+        state[PREDICTION] = prediction
+        return True
+
+    def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
+        """`compute()`, called once for each cosmology."""
+        if key not in self.current_state:
+            self.current_state[key] = compute()
+        return self.current_state[key]
+
+
+class DataPart(_Part):
+    """The kSZ signal and its fit. It alone takes the parameters that leave R unchanged."""
+
+    def __init__(self, theory: Theory) -> None:
+        super().__init__(theory, "data", speed=3000)
+        self._evaluate = Evaluator(self.analysis)
+
+    def get_can_support_params(self) -> list[str]:
+        return self._evaluate.names
+
+    def get_can_provide_params(self) -> list[str]:
+        return list(DERIVED_TERMS)
+
+    def get_can_provide(self) -> list[str]:
+        return [LOGLIKE]
+
+    def must_provide(self, **requirements: Any) -> Requirements:
+        super().must_provide(**requirements)
+        return [(PREDICTION, {})]
+
+    def calculate(self, state: dict[Any, Any], want_derived: bool = True, **params: float) -> bool:
+        theta = np.array([params[name] for name in self._evaluate.names])
+        try:
+            state[LOGLIKE], state["derived"] = self._evaluate(self.provider.get_result(PREDICTION), theta)
+        except CosmologyError as error:
+            return reject(self, error)
+        return bool(np.isfinite(state[LOGLIKE]))

@@ -1,0 +1,81 @@
+"""KSZBaryons, against R from a fit in CAMB's own cosmology and against pyccl's own baryon models."""
+
+import numpy as np
+import pyccl
+import pytest
+from numpy.testing import assert_allclose
+
+from cobaya_ksz import InputError, fit
+from cobaya_ksz.ccl import KSZBaryons
+from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology
+
+ELSEWHERE = CosmologyParameters(h=0.62, Omega_m=0.36, Omega_b=0.045, A_s=1.7e-9, n_s=0.95, mnu_eV=0.0)
+WITH_CAMB = {"Omega_c": 0.315, "Omega_b": 0.045, "h": 0.62, "A_s": 1.7e-9, "n_s": 0.95}
+QUICK = {"Omega_c": 0.256, "Omega_b": 0.0486, "h": 0.681, "sigma8": 0.81, "n_s": 0.967}
+QUICK["transfer_function"] = "eisenstein_hu"
+K, A = np.array([0.3, 1.0, 3.4]), np.array([0.5, 0.7, 1.0])
+
+
+@pytest.fixture(scope="module")
+def baryons(example):
+    return KSZBaryons(fit(example))
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return pyccl.Cosmology(**QUICK)
+
+
+def test_hmcode_from_camb_gets_the_R_of_its_own_cosmology(baryons, example):
+    """pyccl never calls a baryon model for this spectrum."""
+    extra = {"camb": {"halofit_version": "mead2020"}}
+    cosmo = pyccl.Cosmology(**WITH_CAMB, matter_power_spectrum="camb", extra_parameters=extra)
+    ratio = baryons.nonlin_power(cosmo)(K, A) / cosmo.nonlin_matter_power(K, A)
+    R, sigma = fit(example, cosmology=compute_cosmology(ELSEWHERE)).R(K / ELSEWHERE.h, 1 / A - 1)
+    assert np.all(abs(ratio - R) < 0.1 * sigma)
+    assert np.max(abs(baryons.boost_factor(None, K, A) - R) / sigma) > 0.5
+
+
+def test_as_baryonic_effects_it_gives_the_same_spectrum(baryons, plain):
+    cosmo = pyccl.Cosmology(**QUICK, baryonic_effects=baryons)
+    expected = plain.nonlin_matter_power(K, A) * baryons.boost_factor(plain, K, A)
+    assert_allclose(cosmo.nonlin_matter_power(K, A), expected, rtol=2e-5)
+    assert_allclose(baryons.nonlin_power(plain)(K, A), expected, rtol=2e-5)
+
+
+@pytest.mark.parametrize(("k", "a"), [(1.0, 0.5), (K, 0.5), (1.0, A), (K[:2], A), ([1.0], [0.5])])
+def test_shapes_are_those_of_pyccls_own_models(k, a, baryons, plain):
+    assert (
+        np.shape(baryons.boost_factor(plain, k, a))
+        == pyccl.BaryonsSchneider15().boost_factor(plain, k, a).shape
+    )
+
+
+def test_beyond_a_short_table_only_the_spectrum_is_extrapolated(baryons, plain):
+    a, k = np.linspace(0.4, 1, 32), np.geomspace(1e-4, 3.4, 100)
+    short = pyccl.Pk2D(a_arr=a, lk_arr=np.log(k), pk_arr=np.log(plain.nonlin_matter_power(k, a)))
+    a, k = np.array([0.1, 0.27, 0.33, 0.6, 1.0]), np.array([1.0, 3.0, 6.0, 12.0, 100.0])
+    ratio = baryons.include_baryonic_effects(plain, short)(k, a, plain) / short(k, a, plain)
+    assert_allclose(ratio, baryons.boost_factor(plain, k, a), rtol=5e-4)
+
+
+def test_one_sample_differs_from_the_mean(baryons):
+    one = KSZBaryons(baryons.posterior, sample=3)
+    assert one != baryons == KSZBaryons(baryons.posterior)
+    expected = baryons.posterior.R_samples(K / baryons.posterior.prediction.h, 1 / A - 1)[3]
+    assert_allclose(one.boost_factor(None, K, A), expected, rtol=1e-5)
+
+
+def test_feedback_is_never_counted_twice(baryons, plain):
+    twice = pytest.raises(InputError, match="counted twice")
+    for first in (pyccl.BaryonsSchneider15(), baryons):
+        cosmo = pyccl.Cosmology(**QUICK, baryonic_effects=first)
+        with twice:
+            baryons.nonlin_power(cosmo)
+        with twice:
+            baryons.include_baryonic_effects(cosmo, cosmo.get_nonlin_power())
+    with twice:
+        baryons.include_baryonic_effects(plain, baryons.nonlin_power(plain))
+    for camb in ({"halofit_version": "mead2020_feedback"}, {"HMCode_A_baryon": 2.3}):
+        with twice:
+            baryons.nonlin_power(pyccl.Cosmology(**QUICK, extra_parameters={"camb": camb}))
