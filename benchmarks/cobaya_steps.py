@@ -1,95 +1,87 @@
-"""The time of a Cobaya step in the kSZ parameters, beside its peers. Prints Markdown table rows.
+"""The time of Cobaya's steps with kSZ data, as ratios to DES Y1 shear and CAMB. Prints a Markdown table.
 
-The DES row needs Cobaya's packages folder: `cobaya-install des_y1.shear`, or set COBAYA_PACKAGES_PATH.
+Needs Cobaya's packages folder: `cobaya-install des_y1.shear`, or set COBAYA_PACKAGES_PATH.
 """
 
+import argparse
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import cycle
 from pathlib import Path
 from time import process_time
 from timeit import timeit
 
 import numpy as np
-from cobaya import Likelihood, Theory, get_model
+from cobaya import get_model
 from cobaya.component import ComponentNotInstalledError
 from cobaya.model import Model
-from cobaya.sampler import get_sampler
 from cobaya.yaml import yaml_load_file
 
 ROOT = Path(__file__).parents[1]
+EXAMPLE = ROOT / "cobaya_ksz" / "data" / "example" / "bandpowers.yaml"
 THEORY, LIKELIHOOD = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
-ROUNDS = 41
+Step = Callable[[], object]
 
 
-def shipped(name: str) -> dict:
+def shipped(name: str, measurements: list[str] | None) -> Model:
+    """An input from yaml/, with these measurements or else without kSZ."""
     info = yaml_load_file(str(ROOT / "yaml" / f"{name}.yaml"))
-    info["theory"][THEORY]["measurement"] = str(ROOT / info["theory"][THEORY]["measurement"])
+    info["theory"][THEORY]["measurement"] = measurements
+    if not measurements:
+        del info["theory"][THEORY], info["likelihood"][LIKELIHOOD]
     del info["sampler"], info["output"]
-    return info | {"debug": logging.ERROR}
+    return get_model(info | {"debug": logging.ERROR})
 
 
-def empty_twin(model: Model) -> Model:
-    """A theory and a likelihood that compute nothing, with the same priors."""
-    sampled = model.parameterization.sampled_params_info()
-
-    class EmptyTheory(Theory):
-        params = sampled
-
-        def get_nothing(self) -> None:
-            pass
-
-    class EmptyLikelihood(Likelihood):
-        def get_requirements(self) -> list[str]:
-            return ["nothing"]
-
-        def calculate(self, state: dict, want_derived: bool = True) -> None:
-            state["logp"] = 0.0
-
-    return get_model(
-        {"theory": {"t": EmptyTheory}, "likelihood": {"l": EmptyLikelihood}, "debug": logging.ERROR}
-    )
-
-
-def mcmc_step(model: Model) -> Callable[[], object]:
-    """Propose, evaluate and accept or reject, after a warm-up in which the proposal is learnt."""
-    options = {"max_samples": 2000, "Rminus1_stop": 0, "seed": 0}
-    sampler = get_sampler({"mcmc": options}, model)
-    sampler.run()
-    return sampler.get_new_sample
-
-
-def posterior_step(model: Model, prefix: str) -> Callable[[], object]:
-    """The posterior at new values of the parameters with this prefix."""
+def step_in(model: Model, names: Collection[str]) -> Step:
+    """The posterior at new values of these parameters."""
     rng = np.random.default_rng(0)
-    start = model.prior.reference(random_state=rng)
-    moves = [name.startswith(prefix) for name in model.parameterization.sampled_params()]
-    points = cycle(start + 1e-3 * rng.normal(size=(100, len(moves))) * moves)
+    start = model.get_valid_point(1000, random_state=rng)[0]
+    widths = [pdf.std() * (name in names) for name, pdf in zip(model.prior.params, model.prior.ref_pdf, strict=True)]
+    points = cycle(start + 0.1 * rng.normal(size=(100, len(start))) * widths)
     return lambda: model.logposterior(next(points))
 
 
-def print_row(work: str, peer: str, target: float, steps: list[Callable[[], object]], repeats: int) -> None:
-    """Our step and the peer's take turns, and the round with the median ratio counts."""
-    rounds = [[timeit(step, timer=process_time, number=repeats) for step in steps] for _ in range(ROUNDS)]
-    ours, theirs = 1e3 * np.array(sorted(rounds, key=lambda pair: pair[0] / pair[1])[ROUNDS // 2]) / repeats
-    print(
-        f"| {work} | {ours:.3g} ms | {peer}: {theirs:.3g} ms | {ours / theirs:.2f} times | at most {target} |"
-    )
+def print_row(work: str, ours: Step, peer: str, theirs: Step, target: str, *, rounds: int, repeats: int) -> None:
+    """The two take turns, and the round with the median ratio counts."""
+    times = [
+        [timeit(theirs, timer=process_time, number=1), timeit(ours, timer=process_time, number=repeats) / repeats]
+        for _ in range(rounds)
+    ]
+    peer_ms, our_ms = 1e3 * np.array(sorted(times, key=lambda pair: pair[1] / pair[0])[rounds // 2])
+    print(f"| {work} | {our_ms:.3g} ms | {peer}: {peer_ms:.4g} ms | {our_ms / peer_ms:.1%} | {target} |")
 
 
 def main() -> None:
-    alone = get_model(shipped("ksz_alone"))
-    steps = [mcmc_step(alone), mcmc_step(empty_twin(alone))]
-    print_row("a Cobaya MCMC step, kSZ alone", "an empty theory and likelihood", 2, steps, repeats=500)
-
-    joint, shear = shipped("ksz_des_y1_shear"), shipped("ksz_des_y1_shear")
-    del shear["theory"][THEORY], shear["likelihood"][LIKELIHOOD]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measurements", nargs="*", default=[str(EXAMPLE)], help="default: the bundled mock")
+    measurements = parser.parse_args().measurements
     try:
-        steps = [posterior_step(get_model(joint), "ksz_"), posterior_step(get_model(shear), "DES_")]
+        shear = shipped("ksz_des_y1_shear", None)
     except ComponentNotInstalledError:
-        print("| a kSZ step with `des_y1.shear` | skipped: no DES data | | | at most 1.5 |")
+        print("Skipped: no DES Y1 data.")
         return
-    print_row("a kSZ step with `des_y1.shear`", "its nuisance step, without us", 1.5, steps, repeats=3)
+    alone, joint = shipped("ksz_alone", measurements), shipped("ksz_des_y1_shear", measurements)
+    names, feedback = alone.prior.params, alone.theory[THEORY].input_params
+    des = "a `des_y1.shear` step", step_in(shear, [name for name in shear.prior.params if "DES_" in name])
+
+    print(f"| work, with {len(measurements)} kSZ file(s) and {len(names)} parameters | time | peer | ratio | target |")
+    print("|---|---|---|---|---|")
+    print_row("a whole kSZ step, through Cobaya", step_in(alone, names), *des, "under 5%", rounds=41, repeats=20)
+    galaxies = step_in(joint, [name for name in names if name not in feedback])
+    print_row("a step in the galaxies, beside DES", galaxies, *des, "", rounds=41, repeats=20)
+    print_row("a step in feedback, with DES's own time", step_in(joint, feedback), *des, "", rounds=41, repeats=1)
+
+    # A new cosmology: the halo model and the evidence, from the spectrum that CAMB has just given.
+    new_cosmology, part = step_in(joint, ["omch2"]), joint.theory[f"{THEORY}.cosmology"]
+    camb = [joint.theory[name] for name in ("camb.transfers", "camb")]
+
+    def run_camb() -> None:
+        for each in camb:
+            each.calculate({}, True, **each.current_state["params"])
+
+    new_cosmology()
+    print_row("a new cosmology", lambda: part.calculate({}), "CAMB for DES", run_camb, "under 10%", rounds=5, repeats=2)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def test_beyond_a_short_table_only_the_spectrum_is_extrapolated(baryons, plain):
     short = pyccl.Pk2D(a_arr=a, lk_arr=np.log(k), pk_arr=np.log(plain.nonlin_matter_power(k, a)))
     a, k = np.array([0.1, 0.27, 0.33, 0.6, 1.0]), np.array([1.0, 3.0, 6.0, 12.0, 100.0])
     ratio = baryons.include_baryonic_effects(plain, short)(k, a, plain) / short(k, a, plain)
-    assert_allclose(ratio, baryons.boost_factor(plain, k, a), rtol=5e-4)
+    assert_allclose(ratio, baryons.boost_factor(plain, k, a), rtol=1e-3)  # R has a kink at its last redshift
 
 
 def test_one_sample_differs_from_the_mean(baryons):

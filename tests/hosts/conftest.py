@@ -84,6 +84,7 @@ def command():
             cwd=cwd,
             env=os.environ
             | {"PATH": path, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+            | {"NUMBA_DISABLE_JIT": "1"}  # with numba, Cobaya spends ten seconds compiling its proposal
             | (env or {}),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -1,5 +1,6 @@
 """Cobaya's own DES Y1 shear likelihood, unmodified."""
 
+import re
 import sys
 
 import numpy as np
@@ -30,17 +31,19 @@ def test_reference_chi2_with_and_without_a_toy_suppression(make_info, shared, ce
         assert chi2 == pytest.approx(reference, abs=1e-3)
 
 
-def test_the_shipped_input_samples_real_data_and_getdist_plots_it(root, shared, command, tmp_path):
-    info = yaml_load_file(str(root / "yaml" / "ksz_des_y1_shear.yaml"))
-    info["theory"][THEORY]["measurement"] = str(shared / "desi_dr2_act_dr6" / "z2.yaml")
+@pytest.mark.parametrize("name", ["ksz_des_y1_shear", "paper_des_y1_shear"])
+def test_the_shipped_inputs_sample_real_data_and_getdist_plots_them(name, root, shared, command, tmp_path):
+    info = yaml_load_file(str(root / "yaml" / f"{name}.yaml"))
+    bins = [2] if info["theory"][THEORY].get("model") == "paper" else [1, 2, 3, 4]
+    info["theory"][THEORY]["measurement"] = [str(shared / "desi_dr2_act_dr6" / f"z{i}.yaml") for i in bins]
     info["params"] |= NUISANCE | {"omch2": 0.115, "logA": {"value": 3.0, "drop": True}}
     info["sampler"]["mcmc"] |= {"max_samples": 150, "seed": 1, "measure_speeds": False}
     info["timing"] = True
     _, sampler = run(info, packages_path=str(shared / "cobaya_packages"), output=str(tmp_path / "c"))
-    chi2 = sampler.samples()["chi2__des_y1.shear"]
-    assert chi2.between(220, 260).all()
-    assert chi2.nunique() == 150
+    chain = sampler.samples().data
+    assert chain["chi2__des_y1.shear"].between(220, 260).all()
+    assert chain["chi2__des_y1.shear"].nunique() == chain["ksz_R_k1"].nunique() > 10
     assert sampler.model.theory["camb"].timer.n == 2  # Cobaya empties its caches after the first point
     printed = command(sys.executable, root / "examples" / "plot_chain.py", "c", cwd=tmp_path)
-    assert "R(1 h/Mpc) = 0.9" in printed
+    assert re.search(r"R\(1 h/Mpc\) = 0\.[89]", printed)
     assert (tmp_path / "c.png").stat().st_size > 10_000

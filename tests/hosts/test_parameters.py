@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import yaml
 from cobaya import get_model, run
 from cobaya.log import LoggedError
 from cobaya.theories.camb import CAMB
@@ -18,6 +19,10 @@ SPECTRUM = {name: {"z": [0, 0.5, 1, 1.5], "k_max": 2} for name in ("Pk_grid", "P
 SIGMA8 = {"As": None, "sigma8": {"prior": [0.7, 0.9], "ref": 0.8, "proposal": 0.01}}
 
 
+def point_widths(model):
+    return model.parameterization.get_sampled_params_proposals()
+
+
 @pytest.fixture
 def calls(monkeypatch):
     """Counts the runs of CAMB and of `in_cosmology`."""
@@ -27,7 +32,7 @@ def calls(monkeypatch):
         original = getattr(owner, name)
 
         def counted(*args, **kwargs):
-            counts[name] += 1
+            counts[name] += bool(args[1:])  # not the fiducial cosmology, which is at hand
             return original(*args, **kwargs)
 
         monkeypatch.setattr(owner, name, counted)
@@ -38,18 +43,20 @@ def calls(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["default", "paper"])
-def test_alone_it_gives_the_analysis_and_its_priors(name, make_info, example, centre):
-    analysis = Analysis.from_files(example, name)
+def test_alone_it_gives_the_analysis_and_its_priors(name, make_info, centre):
     model = get_model(make_info(model=name))
-    point = centre(model)
-    expected = analysis.in_cosmology(None).evaluate(
-        np.array([point[each.name] for each in analysis.parameters])
-    )
+    analysis, point = model.theory[THEORY].analysis, centre(model)
+    theta = np.array([point[each.name] for each in analysis.parameters])
+    (chi2, galaxy_chi2), R = analysis.in_cosmology().terms(theta), analysis.in_cosmology().suppression(theta)
     result = model.logposterior(point, as_dict=True)
-    assert result["loglikes"] == {LIKELIHOOD: pytest.approx(expected.loglike)}
-    assert result["derived"] == pytest.approx({"ksz_R_k1": expected.R_k1, "ksz_R_k5": expected.R_k5})
-    priors = [(pdf.dist.name, pdf.kwds["loc"], pdf.kwds["scale"]) for pdf in model.prior.pdf]
-    assert priors == [(each.distribution, each.loc, each.scale) for each in analysis.parameters]
+    assert result["loglikes"] == {LIKELIHOOD: pytest.approx(-(chi2 + galaxy_chi2) / 2)}
+    terms = {"ksz_chi2": chi2, "ksz_galaxy_chi2": galaxy_chi2, "ksz_ln_evidence_ratio": 0}
+    assert result["derived"] == pytest.approx({"ksz_R_k1": R.R_k1, "ksz_R_k5": R.R_k5} | terms)
+    for each, pdf, at in zip(analysis.parameters, model.prior.pdf, theta, strict=True):
+        near = at + 0.1 * point_widths(model)[each.name]
+        change = (((at - each.mean) / each.sigma) ** 2 - ((near - each.mean) / each.sigma) ** 2) / 2
+        assert pdf.logpdf(near) - pdf.logpdf(at) == pytest.approx(change, abs=1e-9)
+        assert pdf.support() == pytest.approx((each.low, each.high))
 
 
 def test_the_params_block_fixes_a_parameter_or_changes_its_prior(make_info, centre):
@@ -64,15 +71,12 @@ def test_the_params_block_fixes_a_parameter_or_changes_its_prior(make_info, cent
     assert changed.logpost(rest | {last: bounds[1] + 0.1}) == -np.inf
 
 
-def test_several_measurements(make_info, shared, centre):
-    files = [str(shared / "desi_dr2_act_dr6" / f"z{i}.yaml") for i in (1, 2)]
-    model = get_model(make_info(measurement=files))
-    analysis = Analysis.from_files(files)
-    point = centre(model)
-    expected = analysis.in_cosmology(None).evaluate(
-        np.array([point[each.name] for each in analysis.parameters])
-    )
-    assert model.loglike(point)[0] == pytest.approx(expected.loglike)
+def test_a_wider_prior_does_not_lead_beyond_the_models_limits(make_info, centre, caplog):
+    analysis = get_model(make_info()).theory[THEORY].analysis
+    limited = next(each for each in analysis.parameters if np.isfinite(each.low))
+    model = get_model(make_info(params={limited.name: {"prior": [-100, 100]}}))
+    assert model.logpost(centre(model) | {limited.name: limited.low - 0.01}) == -np.inf
+    assert f"Point rejected: {limited.name} is" in caplog.text
 
 
 def test_overlapping_samples_as_independent_or_with_a_joint_covariance(
@@ -97,6 +101,21 @@ def test_overlapping_samples_as_independent_or_with_a_joint_covariance(
     assert loglike(0.9) != pytest.approx(expected, rel=1e-2)
 
 
+def test_steps_in_the_galaxies_and_velocities_rerun_no_shear(make_info, own_example, centre):
+    own_example.write_text(yaml.safe_dump(yaml.safe_load(own_example.read_text()) | {"velocity_factor": [1, 0.1]}))
+    model = get_model(make_info("camb", asks=SPECTRUM, measurement=str(own_example)) | {"timing": True})
+    analysis, point, shear = model.theory[THEORY].analysis, centre(model), model.likelihood["probe"]
+    values = [model.logpost(point)]
+    for name, width in point_widths(model).items():
+        point[name] += 0.1 * width
+        before = shear.timer.n
+        values.append(model.logpost(point))
+        assert shear.timer.n - before == (len(values) <= 1 + analysis.n_suppression), name
+    assert name == "ksz_velocity_factor"
+    assert len(set(values)) == len(values) > 2 + analysis.n_suppression
+    assert model.theory["camb"].timer.n == model.theory[f"{THEORY}.cosmology"].timer.n == 1
+
+
 def test_a_ksz_step_reruns_nothing_slow_in_either_cached_cosmology(make_info, centre, calls):
     model = get_model(make_info("camb", asks=SPECTRUM, params=SIGMA8))
     start = centre(model)
@@ -118,14 +137,15 @@ def test_a_ksz_step_reruns_nothing_slow_in_either_cached_cosmology(make_info, ce
         np.testing.assert_allclose(results(points[i], cached=False), alternating[i], rtol=1e-9)
 
 
-def test_the_ksz_parameters_are_one_fast_block_that_can_be_dragged(make_info, calls):
+def test_the_ksz_parameters_are_fast_and_can_be_dragged(make_info, calls):
     info = make_info("camb", params=SIGMA8)
     info["theory"]["camb"]["speed"] = 5
     info["sampler"] = {"mcmc": {"drag": True, "max_samples": 5, "measure_speeds": False, "seed": 1}}
     _, sampler = run(info)
     names = [each.name for each in sampler.model.theory[THEORY].analysis.parameters]
     assert sampler.drag
-    assert sampler.blocks == [["sigma8"], names]
+    assert sampler.slow_params == ["sigma8"]
+    assert sorted(sampler.fast_params) == sorted(names)
     # Each step visits one new cosmology, and may have lost its own from Cobaya's cache of six.
     assert calls["calculate"] <= 3 * sampler.n_steps_raw + 1 < sampler.n_steps_raw * sampler.drag_interp_steps
 

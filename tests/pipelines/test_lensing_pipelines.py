@@ -52,7 +52,8 @@ def cosmosis(monkeypatch):
 def reference_point(model):
     values = COSMOLOGY | KIDS_SHIFTS
     if THEORY in model.theory:
-        values |= {each.name: each.ref for each in model.theory[THEORY].analysis.parameters}
+        analysis = model.theory[THEORY].analysis
+        values |= dict(zip((each.name for each in analysis.parameters), analysis.start.mean, strict=True))
     return {name: values.get(name, 0.0) for name in model.parameterization.sampled_params()}
 
 
