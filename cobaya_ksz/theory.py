@@ -79,6 +79,7 @@ class KSZSuppression(Theory):
             with internals.refusing():
                 check_model(model, self.analysis)
                 self._cosmology.boltzmann = find_boltzmann(model, self)
+            internals.speed_up_cut_normals(model, [each.name for each in self.analysis.parameters])
         if self._cosmology.boltzmann:
             self._cosmology.boltzmann.begin()
 

@@ -5,9 +5,10 @@ Nothing here has a fallback: a name that Cobaya drops raises, and tests/hosts pi
 
 import gc
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy, deepcopy
+from functools import partial
 from typing import Any, TypeVar
 
 from cobaya.component import ComponentNotFoundError
@@ -75,6 +76,21 @@ def resumed_params() -> Mapping[str, Any] | None:
             old = output.get_updated_info()
             return None if old.get("test") else old["params"]
     return None
+
+
+def speed_up_cut_normals(model: Model, names: Collection[str]) -> None:
+    """SciPy takes longer over these priors than we over a step. Cobaya has checked their bounds by then."""
+    prior = model.prior
+    for slot, index in enumerate(prior._non_uniform_indices):
+        pdf = prior.pdf[index]
+        if prior.params[index] in names and pdf.dist.name == "truncnorm":
+            mean, sigma, inside = pdf.kwds.get("loc", 0), pdf.kwds.get("scale", 1), pdf.median()
+            top = float(pdf.logpdf(inside) + ((inside - mean) / sigma) ** 2 / 2)
+            prior._non_uniform_logpdf[slot] = partial(_parabola, top, mean, sigma)
+
+
+def _parabola(top: float, mean: float, sigma: float, x: float) -> float:
+    return top - ((x - mean) / sigma) ** 2 / 2
 
 
 def forward(code: BoltzmannBase, name: str, options: Mapping[str, Any]) -> Requirements:

@@ -57,6 +57,8 @@ def test_alone_it_gives_the_analysis_and_its_priors(name, make_info, centre):
         change = (((at - each.mean) / each.sigma) ** 2 - ((near - each.mean) / each.sigma) ** 2) / 2
         assert pdf.logpdf(near) - pdf.logpdf(at) == pytest.approx(change, abs=1e-9)
         assert pdf.support() == pytest.approx((each.low, each.high))
+    expected = sum(pdf.logpdf(at) for pdf, at in zip(model.prior.pdf, theta, strict=True))
+    assert result["logpriors"] == {"0": pytest.approx(expected, abs=1e-10)}
 
 
 def test_the_params_block_fixes_a_parameter_or_changes_its_prior(make_info, centre):
