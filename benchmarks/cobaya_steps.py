@@ -37,15 +37,22 @@ def step_in(model: Model, names: Collection[str]) -> Step:
     """The posterior at new values of these parameters."""
     rng = np.random.default_rng(0)
     start = model.get_valid_point(1000, random_state=rng)[0]
-    widths = [pdf.std() * (name in names) for name, pdf in zip(model.prior.params, model.prior.ref_pdf, strict=True)]
+    widths = [
+        pdf.std() * (name in names) for name, pdf in zip(model.prior.params, model.prior.ref_pdf, strict=True)
+    ]
     points = cycle(start + 0.1 * rng.normal(size=(100, len(start))) * widths)
     return lambda: model.logposterior(next(points))
 
 
-def print_row(work: str, ours: Step, peer: str, theirs: Step, target: str, *, rounds: int, repeats: int) -> None:
+def print_row(
+    work: str, ours: Step, peer: str, theirs: Step, target: str, *, rounds: int, repeats: int
+) -> None:
     """The two take turns, and the round with the median ratio counts."""
     times = [
-        [timeit(theirs, timer=process_time, number=1), timeit(ours, timer=process_time, number=repeats) / repeats]
+        [
+            timeit(theirs, timer=process_time, number=1),
+            timeit(ours, timer=process_time, number=repeats) / repeats,
+        ]
         for _ in range(rounds)
     ]
     peer_ms, our_ms = 1e3 * np.array(sorted(times, key=lambda pair: pair[1] / pair[0])[rounds // 2])
@@ -65,12 +72,18 @@ def main() -> None:
     names, feedback = alone.prior.params, alone.theory[THEORY].input_params
     des = "a `des_y1.shear` step", step_in(shear, [name for name in shear.prior.params if "DES_" in name])
 
-    print(f"| work, with {len(measurements)} kSZ file(s) and {len(names)} parameters | time | peer | ratio | target |")
+    print(
+        f"| work, with {len(measurements)} kSZ file(s) and {len(names)} parameters | time | peer | ratio | target |"
+    )
     print("|---|---|---|---|---|")
-    print_row("a whole kSZ step, through Cobaya", step_in(alone, names), *des, "under 5%", rounds=41, repeats=20)
+    print_row(
+        "a whole kSZ step, through Cobaya", step_in(alone, names), *des, "under 5%", rounds=41, repeats=20
+    )
     galaxies = step_in(joint, [name for name in names if name not in feedback])
     print_row("a step in the galaxies, beside DES", galaxies, *des, "", rounds=41, repeats=20)
-    print_row("a step in feedback, with DES's own time", step_in(joint, feedback), *des, "", rounds=41, repeats=1)
+    print_row(
+        "a step in feedback, with DES's own time", step_in(joint, feedback), *des, "", rounds=41, repeats=1
+    )
 
     # A new cosmology: the halo model and the evidence, from the spectrum that CAMB has just given.
     new_cosmology, part = step_in(joint, ["omch2"]), joint.theory[f"{THEORY}.cosmology"]
@@ -81,7 +94,15 @@ def main() -> None:
             each.calculate({}, True, **each.current_state["params"])
 
     new_cosmology()
-    print_row("a new cosmology", lambda: part.calculate({}), "CAMB for DES", run_camb, "under 10%", rounds=5, repeats=2)
+    print_row(
+        "a new cosmology",
+        lambda: part.calculate({}),
+        "CAMB for DES",
+        run_camb,
+        "under 10%",
+        rounds=5,
+        repeats=2,
+    )
 
 
 if __name__ == "__main__":

@@ -21,9 +21,9 @@ from cobaya.yaml import yaml_load_file
 from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.cli.output import add_force, claim
+from cobaya_ksz.cli.output import add_force, staged_outputs
+from cobaya_ksz.hosts.cobaya_helpers import PREDICTION
 from cobaya_ksz.inference.prediction import Prediction
-from cobaya_ksz.models.prior import TAIL_NORM, TAIL_SPREAD
 
 THEORY, KSZ = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
 KIDS = "cosmosis2cobaya.likelihood.2pt.cosebis.simple_like.cosebis_like"
@@ -73,26 +73,15 @@ def kids_residuals(model: Model, x: Array) -> Array:
     return residuals
 
 
-def current_prediction(model: Model) -> Prediction:
-    return model.theory[THEORY].current_state["point"].prediction
-
-
-def ksz_residuals(prediction: Prediction, theta: Array) -> Array:
-    """Distance from the kSZ posterior's peak in one cosmology, in sigmas, with the priors.
+def ksz_residuals(model: Model, theta: Array) -> Array:
+    """Distance from the kSZ posterior's peak in the current cosmology, in sigmas, with the priors.
 
     kSZ does not constrain cosmology, so this Gaussian is all that it adds.
     """
-    x, peak = (theta - prediction.loc) / prediction.scale, prediction.peak
-    # A peak understates heavy tails. So the residual's size is held where it is a Gaussian of the full variance.
-    x[-1] = 10 * (x[-1] - np.arctanh(-np.log(TAIL_NORM) / TAIL_SPREAD))
-    return np.append((x[: len(peak.x)] - peak.x) @ np.linalg.cholesky(peak.precision), x[len(peak.x) :])
-
-
-def ksz_directions(prediction: Prediction, theta: Array) -> tuple[Array, int]:
-    """Steps that span the kSZ parameters, and how many of them, from the first, change R at all."""
-    x, small = (theta - prediction.loc) / prediction.scale, 1e-4 * np.eye(len(theta))
-    _, strengths, axes = np.linalg.svd((prediction.coefficients(x + small) - prediction.coefficients(x)).T)
-    return 0.2 * axes * prediction.scale, len(strengths)
+    prediction: Prediction = model.provider.get_result(PREDICTION)
+    peak, to_theta = prediction.peak, prediction.problem.to_theta
+    slopes = (to_theta(peak.x + 1e-4) - to_theta(peak.x - 1e-4)) / 2e-4
+    return (theta - to_theta(peak.x)) / slopes @ np.linalg.cholesky(peak.precision)
 
 
 def estimate(label: str, info: dict[str, Any], start: dict[str, float]) -> Estimate:
@@ -105,24 +94,20 @@ def estimate(label: str, info: dict[str, Any], start: dict[str, float]) -> Estim
     # A box has no curvature, so each prior is taken as the Gaussian of its own mean and variance.
     mean, variance = np.array([pdf.stats("mv") for pdf in model.prior.pdf]).T
 
-    def residuals(x: Array, kids: Array | None = None) -> Array:
-        kids = kids_residuals(model, x) if kids is None else kids
-        shear = np.append(kids, np.delete((x - mean) / np.sqrt(variance), ksz))
-        return np.append(shear, ksz_residuals(current_prediction(model), x[ksz])) if ksz else shear
+    def residuals(x: Array) -> Array:
+        shear = np.append(kids_residuals(model, x), np.delete((x - mean) / np.sqrt(variance), ksz))
+        return np.append(shear, ksz_residuals(model, x[ksz])) if ksz else shear
 
-    start = dict(zip(names, mean, strict=True)) | start | {each.name: each.ref for each in parameters}
+    start = dict(zip(names, mean, strict=True)) | start
     x = np.array([start[name] for name in names])
-    steps, idle = np.diag([0.1 * settings[name]["proposal"] for name in names]), []
+    x[ksz] = [settings[each.name]["ref"]["loc"] for each in parameters]
+    steps = np.diag([0.1 * settings[name]["proposal"] for name in names])
     for _ in tqdm(range(MAX_ITERATIONS), desc=label):
-        kids = kids_residuals(model, x)
-        centre = residuals(x, kids)
-        if ksz:
-            steps[np.ix_(ksz, ksz)], active = ksz_directions(current_prediction(model), x[ksz])
-            idle = ksz[active:]
+        centre = residuals(x)
         changes = np.empty((len(x), len(centre)))
         # Cosmology goes last, so that the other steps reuse CAMB's result.
         for i in sorted(range(len(x)), key=lambda i: (names[i] == "omch2", names[i] == "S8")):
-            changes[i] = residuals(x + steps[i], kids if i in idle else None) - centre
+            changes[i] = residuals(x + steps[i]) - centre
         slopes = np.linalg.solve(steps, changes)
         precision = slopes @ slopes.T
         move = -np.linalg.solve(precision, slopes @ centre)
@@ -178,14 +163,13 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("kids_s8.png"), help="the figure")
     add_force(parser)
     arguments = parser.parse_args()
-    claim([arguments.output], force=arguments.force)
     estimates, start = {}, START
-    with redirect_stdout(sys.stderr):
+    with staged_outputs([arguments.output], force=arguments.force) as folder, redirect_stdout(sys.stderr):
         for label, info in configurations(arguments.measurement).items():
             estimates[label] = estimate(label, info, start)
             start = estimates[label].best
+        plot(estimates, folder / arguments.output.name)
     print(table(estimates))
-    plot(estimates, arguments.output)
 
 
 if __name__ == "__main__":

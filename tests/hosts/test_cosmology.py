@@ -1,15 +1,21 @@
 """The cosmology that is read from the Boltzmann code, and that kSZ data must not constrain."""
 
+import json
+from functools import cache
+
 import numpy as np
 import pytest
+import yaml
 from cobaya import get_model
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
-from scipy.stats import multivariate_t
+from scipy.stats import qmc
 
+from cobaya_ksz.measurement.io.stack import gaussian_beam
+from cobaya_ksz.physics.aperture import stack_matrix
 from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology
+from cobaya_ksz.physics.hod import HOD_NAMES
 
 THEORY, LIKELIHOOD = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
 ELSEWHERE = CosmologyParameters(h=0.72, Omega_m=0.28, Omega_b=0.043, A_s=1.8e-9, n_s=0.95)
@@ -47,7 +53,9 @@ def test_R_is_that_of_the_sampled_cosmology(code, asks, tolerance, make_info, ce
     assert_allclose(R, [expected.R_k1, expected.R_k5], atol=tolerance)
     assert abs(analysis.in_cosmology(None).suppression(theta).R_k5 - expected.R_k5) > 10 * tolerance
     terms = [derived[name] for name in ("ksz_chi2", "ksz_galaxy_chi2", "ksz_ln_evidence_ratio")]
-    assert_allclose(terms, [*prediction.terms(theta), prediction.ln_evidence_ratio], rtol=100 * tolerance, atol=0.05)
+    assert_allclose(
+        terms, [*prediction.terms(theta), prediction.ln_evidence_ratio], rtol=100 * tolerance, atol=0.05
+    )
     assert -2 * loglikes[LIKELIHOOD] == pytest.approx(np.dot(terms, [1, 1, 2]))
     asked = model.theory[THEORY].get_baryon_suppression(np.array([1, 5]) * ELSEWHERE.h, analysis.z)
     assert_allclose(asked[0], R, atol=1e-6)
@@ -96,8 +104,66 @@ def test_class_takes_Omega_b_as_an_input(make_info, centre):
     assert_allclose(by_fraction.loglike(centre(by_fraction))[1], by_density.loglike(centre(by_density))[1])
 
 
-def ln_evidence(model, cosmology, start, draws):
-    """Of the kSZ parameters through Cobaya, and the same without the division: an estimate of its own.
+@pytest.fixture
+def mock_stack(root, tmp_path):
+    """A stack like DESI's, of a frozen mock with FLAMINGO's strongest feedback."""
+    frozen = json.loads((root / "tests/data/aperture_gas_mocks.json").read_text())
+    mock = next(each for each in frozen["mocks"] if each["name"] == "Jet_fgas-4sigma_z0.8")
+    ell, theta = np.arange(50.0, 20000), np.linspace(1, 6, 9)
+    cl = np.exp(np.interp(np.log(ell), np.log(frozen["ell"]), np.log(mock["cl_bb"])))
+    stack = stack_matrix(theta, ell, gaussian_beam(ell, 1.6), compute_cosmology().sigma_v_km_s(0.8)) @ cl
+    correlation = 0.7 ** abs(np.subtract.outer(range(9), range(9)))
+    np.savetxt(tmp_path / "stack.txt", np.c_[theta, stack], header="theta_arcmin T_muK_arcmin2")
+    np.savetxt(tmp_path / "cov.txt", 0.15**2 * np.outer(stack, stack) * correlation)
+    hod = zip(HOD_NAMES, mock["hod"], [0.05, 0.1, 0.05, 0.15, 0.3, 0.05], strict=True)
+    document = {"kind": "stack", "data": "stack.txt", "covariance": "cov.txt", "beam_fwhm_arcmin": 1.6}
+    document["galaxies"] = {"z_range": [0.775, 0.825], "hod": {name: pair for name, *pair in hod}}
+    (tmp_path / "stack.yaml").write_text(yaml.safe_dump(document | {"velocity_factor": [1.0, 0.1]}))
+    return str(tmp_path / "stack.yaml")
 
-    It is importance sampling around the peak that SciPy finds. The same draws serve every cosmology.
+
+def test_ksz_data_alone_leave_the_priors_of_sigma8_and_Omega_b_alone(make_info, mock_stack):
+    """Gauss-Hermite quadrature over sigma8 = 0.80 +- 0.07, and over Omega_b = 0.049 +- 0.004.
+
+    In each cosmology the evidence is the plain mean of Cobaya's likelihood over draws from Cobaya's priors.
     """
+    flat = {"prior": [0, 2], "ref": 1}
+    model = get_model(
+        make_info("camb", measurement=mock_stack, params={"As": None, "sigma8": flat, "ombh2": flat})
+    )
+    priors = {
+        name: pdf for name, pdf in zip(model.prior.params, model.prior.pdf, strict=True) if "ksz_" in name
+    }
+    quantiles = qmc.Sobol(len(priors), seed=0).random(4096)
+    draws = np.transpose([pdf.ppf(column) for pdf, column in zip(priors.values(), quantiles.T, strict=True)])
+
+    @cache
+    def marginalised(sigma8, Omega_b):
+        cosmology = {"sigma8": 0.8 + 0.07 * sigma8, "ombh2": (0.049 + 0.004 * Omega_b) * 0.6736**2}
+        points = (cosmology | dict(zip(priors, draw, strict=True)) for draw in draws)
+        results = [model.loglike(point) for point in points]
+        loglike = np.array([value for value, _ in results])
+        allowed = np.isfinite(loglike)
+        derived = dict(
+            zip(model.derived_params, np.array([row for _, row in results])[allowed].T, strict=True)
+        )
+        weights = softmax(loglike[allowed])
+        assert 1 / np.sum(weights**2) > 100
+        undivided = logsumexp(-(derived["ksz_chi2"] + derived["ksz_galaxy_chi2"]) / 2)
+        return logsumexp(loglike), undivided, weights @ derived["ksz_R_k1"]
+
+    nodes, weights = hermegauss(3)
+
+    def unmoved(posterior):
+        mean = posterior @ nodes
+        return abs(mean) < 0.1 and abs(np.sqrt(posterior @ nodes**2 - mean**2) - 1) < 0.1
+
+    for name, axis in {"sigma8": (1, 0), "Omega_b": (0, 1)}.items():
+        *ln_evidences, R = np.transpose([marginalised(*at) for at in np.outer(nodes, axis)])
+        posterior, undivided = softmax(ln_evidences + np.log(weights), axis=1)
+        print(
+            f"{name} moves by {posterior @ nodes:.3f} sigma, and undivided by {undivided @ nodes:.3f}. R(1) = {R}"
+        )
+        assert unmoved(posterior)
+        assert not unmoved(undivided)  # so this test would notice a missing division
+        assert np.all(np.diff(R) < 0)  # more expected signal for the same data means more feedback

@@ -104,7 +104,9 @@ def test_overlapping_samples_as_independent_or_with_a_joint_covariance(
 
 
 def test_steps_in_the_galaxies_and_velocities_rerun_no_shear(make_info, own_example, centre):
-    own_example.write_text(yaml.safe_dump(yaml.safe_load(own_example.read_text()) | {"velocity_factor": [1, 0.1]}))
+    own_example.write_text(
+        yaml.safe_dump(yaml.safe_load(own_example.read_text()) | {"velocity_factor": [1, 0.1]})
+    )
     model = get_model(make_info("camb", asks=SPECTRUM, measurement=str(own_example)) | {"timing": True})
     analysis, point, shear = model.theory[THEORY].analysis, centre(model), model.likelihood["probe"]
     values = [model.logpost(point)]
