@@ -54,7 +54,8 @@ class KSZSuppression(Theory):
             notes = self.analysis.notes()
         self._names = [each.name for each in self.analysis.parameters[: self.analysis.n_suppression]]
         # Each part names its own parameters. These would claim all of them, as would a stored chain's lists.
-        self.params, self.input_params, self.output_params = {}, unset_params, unset_params
+        self.params: dict[str, Any] = {}
+        self.input_params = self.output_params = unset_params
         self._cosmology = CosmologyPart(self)
         self._receivers: Receivers | None = None
         self.mpi_info("%s", self.analysis.model.description)

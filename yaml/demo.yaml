@@ -25,7 +25,8 @@ params:
 
 sampler:
   mcmc:
-    Rminus1_stop: 0.05
+    # A short chain, to look at. Remove this line to run until Cobaya finds it converged.
+    max_samples: 8000
     seed: 1
 
 output: output/demo/chain

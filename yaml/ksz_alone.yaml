@@ -10,5 +10,7 @@ likelihood:
 
 sampler:
   mcmc:
+    # This tests the worst direction among all parameters. Cobaya's default, 0.01, takes 20 times as long.
+    Rminus1_stop: 0.2
 
 output: chains/ksz_alone
