@@ -4,18 +4,20 @@ import argparse
 import os
 from pathlib import Path
 
-from cobaya_ksz.cli.output import add_force, claim, file_prefix
+from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs
 from cobaya_ksz.errors import InputError
 
 _EXAMPLE = """\
 a settings file (docs/measure.md has every key):
 
-  catalogue: galaxies.fits          # columns ra_deg dec_deg z v_r_km_s, and optionally weight
+  catalogue:                        # one file, or a list with one entry for each cap
+    - file: LRG_NGC.fits            # columns ra dec z v_r_km_s, and optionally weight
+      randoms: LRG_NGC_*_clustering.ran.fits
   velocity_correlation: [0.65, 0.05]
-  map: cmb.fits                     # HEALPix
+  map: cmb.fits                     # CAR or HEALPix
   temperature_unit: muK
   beam_fwhm_arcmin: 1.6
-  mask: mask.fits                   # the sky that both surveys cover
+  mask: mask.fits                   # without randoms, the sky that both surveys cover
 """
 
 
@@ -48,11 +50,13 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"--threads is {arguments.threads}. Give 1 or more.")
     path = measurement_path(arguments.output, settings=arguments.settings)
     figure = path.with_name(f"{path.stem}_spectra.png")
-    claim([*measurement_paths(path), figure], force=arguments.force)
-    measurement = measure(arguments.settings, path, threads=arguments.threads)
-    write_measurement(measurement, comments=[f"Made by cobaya-ksz measure from {arguments.settings.name}"])
-    plot_spectra(measurement, figure)
-    load_measurement(path)
+    with staged_outputs([*measurement_paths(path), figure], force=arguments.force) as folder:
+        measurement = measure(arguments.settings, folder / path.name, threads=arguments.threads)
+        write_measurement(
+            measurement, comments=[f"Made by cobaya-ksz measure from {arguments.settings.name}"]
+        )
+        plot_spectra(measurement, folder / figure.name)
+        load_measurement(folder / path.name)
     chi2_null = measurement.data @ np.linalg.solve(measurement.covariance, measurement.data)
     print(f"chi2 of no signal: {chi2_null:.1f} for {len(measurement.data)} bands")
     print(f"Wrote {path} and {figure.name}. Next: cobaya-ksz fit {path}")

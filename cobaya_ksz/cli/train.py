@@ -1,10 +1,10 @@
-"""`cobaya-ksz train`: a recipe in, a training set and a model out."""
+"""`cobaya-ksz train`: a recipe in, and a gas model, or a network and its training set, out."""
 
 import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cobaya_ksz.cli.output import add_force, claim, file_prefix
+from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs
 from cobaya_ksz.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,10 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output",
         type=file_prefix,
         metavar="PREFIX",
-        help="writes PREFIX.npz (the model), PREFIX_set.npz and PREFIX_test.png (default: output/NAME)",
+        help="writes the model PREFIX.npz, and what it was made from beside it (default: output/NAME)",
     )
     add_force(parser)
     parser.add_argument("--training-set", type=Path, metavar="FILE", help="train on this set and build none")
+    parser.add_argument(
+        "--suites", type=Path, metavar="FOLDER", help="gas model: refit every run, from the ratios.csv here"
+    )
     parser.add_argument("--dry-run", action="store_true", help="list what the recipe needs, and stop")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="lightcones: a running Dask scheduler")
     parser.add_argument("--workers", type=int, metavar="N", help="lightcones: processes of the local cluster")
@@ -49,6 +52,53 @@ def _needs(recipe: "Recipe", work_dir: Path) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from cobaya_ksz.training.calibration.recipe import is_calibration
+
+    calibrating = is_calibration(arguments.recipe)
+    for name in ("training_set", "scheduler", "workers") if calibrating else ("suites",):
+        if getattr(arguments, name) is not None:
+            kind = "a gas model" if calibrating else "a network"
+            raise InputError(f"{arguments.recipe} is the recipe of {kind}. Drop --{name.replace('_', '-')}.")
+    (_calibrate if calibrating else _train_network)(arguments)
+
+
+def _prefix(arguments: argparse.Namespace, name: str) -> str:
+    return str(arguments.output or f"output/{name}").removesuffix(".npz")
+
+
+def _calibrate(arguments: argparse.Namespace) -> None:
+    from dataclasses import asdict
+
+    from cobaya_ksz.models.model_file import save_model
+    from cobaya_ksz.training.calibration.fits_file import read_fits, write_fits
+    from cobaya_ksz.training.calibration.population import build_model
+    from cobaya_ksz.training.calibration.recipe import load_calibration
+    from cobaya_ksz.training.calibration.runs import fit_runs
+
+    recipe = load_calibration(arguments.recipe)
+    model_path, fits_path = (Path(_prefix(arguments, recipe.name) + end) for end in (".npz", "_fits.json"))
+    if arguments.dry_run:
+        print(
+            f"{arguments.recipe} needs only the bundled fits. --suites also needs its ratios.csv, and `resummation`."
+        )
+        return
+    outputs = [model_path, fits_path] if arguments.suites else [model_path]
+    with staged_outputs(outputs, force=arguments.force) as folder:
+        if arguments.suites:
+            write_fits(fit_runs(arguments.suites), folder / fits_path.name)
+        fits = read_fits(folder / fits_path.name) if arguments.suites else read_fits()
+        model = build_model(
+            fits, name=recipe.name, leave_out=recipe.leave_out, record={"recipe": asdict(recipe)}
+        )
+        save_model(model, folder / model_path.name)
+    print(
+        *(f"{each.name:<26}{each.mean:7.2f} +- {each.sigma:.2f}" for each in model.suppression_parameters),
+        sep="\n",
+    )
+    print(f"Wrote {' and '.join(map(str, outputs))}: {model.description}.")
+
+
+def _train_network(arguments: argparse.Namespace) -> None:
     from cobaya_ksz.models.model_file import save_model
     from cobaya_ksz.plots.validation import plot_errors
     from cobaya_ksz.training.accuracy import K_H_PER_MPC
@@ -58,7 +108,7 @@ def run(arguments: argparse.Namespace) -> None:
     from cobaya_ksz.training.training_set import load_training_set, save_training_set
 
     recipe = load_recipe(arguments.recipe)
-    prefix = str(arguments.output or f"output/{recipe.name}").removesuffix(".npz")
+    prefix = _prefix(arguments, recipe.name)
     model_path, set_path, figure = (Path(prefix + end) for end in (".npz", "_set.npz", "_test.png"))
     work_dir = Path(f"{prefix}_shells")
     if recipe.source["kind"] == "halo_model" and (arguments.scheduler or arguments.workers):
@@ -67,16 +117,18 @@ def run(arguments: argparse.Namespace) -> None:
         print(_needs(recipe, work_dir))
         return
     require_libraries()
-    claim([model_path, figure] + [set_path] * (not arguments.training_set), force=arguments.force)
-    if arguments.training_set:
-        training_set = load_training_set(arguments.training_set)
-    else:
-        training_set = _build(recipe, work_dir, arguments)
-        save_training_set(training_set, set_path)
+    outputs = [model_path, figure] + [set_path] * (not arguments.training_set)
+    with staged_outputs(outputs, force=arguments.force) as folder:
+        if arguments.training_set:
+            training_set = load_training_set(arguments.training_set)
+        else:
+            training_set = _build(recipe, work_dir, arguments)
+            save_training_set(training_set, folder / set_path.name)
+        model, errors = train(training_set, recipe)
+        save_model(model, folder / model_path.name)
+        plot_errors(K_H_PER_MPC, {"test set": errors}, folder / figure.name, title=model.description)
+    if not arguments.training_set:
         print(f"Wrote {set_path}: {len(training_set.samples)} samples.")
-    model, errors = train(training_set, recipe)
-    save_model(model, model_path)
-    plot_errors(K_H_PER_MPC, {"test set": errors}, figure, title=model.description)
     error = model.record["validation"]["test_set"]["error_68"]
     print(f"Wrote {model_path}: {model.description}.")
     print(f"Test set: 68% of the errors on R are under {error:.2%} for k <= 5 h/Mpc ({figure}).")

@@ -23,7 +23,7 @@ class Residuals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """theta holds the model's parameters, then the velocity factors. x is theta as unit normals. Leading axes are free."""
+    """theta holds the model's parameters, then the velocity factors. x is theta as unit normals."""
 
     model: BoundModel
     to_theta: UnitNormals
@@ -44,6 +44,17 @@ class Problem:
         return Residuals(
             seen.reshape(*theta.shape[:-1], -1) @ self.projection - self.data, spectra.misfit, spectra.allowed
         )
+
+    @property
+    def blocks(self) -> list[Array]:
+        """The shared parameters' columns, then each galaxy sample's."""
+        owners = np.pad([each.owner for each in self.model.parameters], (0, len(self.velocity_loading)))
+        return [np.flatnonzero(owners == owner) for owner in np.unique(owners)]
+
+    @property
+    def has_walls(self) -> bool:
+        """Whether the model can rule points out."""
+        return self.residuals(self.to_theta(np.zeros((1, self.size)))).allowed is not True
 
     def signal(self, theta: Array) -> Array:
         """The model of the data, in the units of the measurements, end to end."""

@@ -23,10 +23,16 @@ def test_tiny_recipe_gives_a_model_that_fits(tiny, example):
     assert posterior.summary()["chi2"] < 2
 
 
-def test_training_is_seeded_and_overwrites_nothing(tiny, root, capsys):
-    words = ["train", str(root / "training/tiny.yaml"), "--training-set", f"{tiny}_set.npz", "-o"]
+def test_training_is_seeded_and_overwrites_nothing(tiny, root, tmp_path, capsys):
+    """The prior and the error, which take most of the time, do not change the network."""
+    (tmp_path / "quick.yaml").write_text(
+        (root / "training/tiny.yaml").read_text() + "prior: box\nerror: ignored\n"
+    )
+    words = ["train", str(tmp_path / "quick.yaml"), "--training-set", f"{tiny}_set.npz", "-o"]
     assert main([*words, str(tiny)]) == 2
     assert "--force" in capsys.readouterr().err
+    assert main([*words, f"{tiny}_set", "--force"]) == 2
+    assert "would replace the input" in capsys.readouterr().err
     assert main([*words, f"{tiny}_again"]) == 0
     first, second = (load_model(f"{tiny}{end}.npz") for end in ("", "_again"))
     assert second.network.weights[0] == pytest.approx(first.network.weights[0], abs=1e-5)
@@ -42,16 +48,17 @@ def test_training_set_opens_whole(tiny, tmp_path):
 
 
 def test_validation_of_the_tiny_model(tiny):
-    words = ["--model", f"{tiny}.npz", "--training-set", f"{tiny}_set.npz", "--mocks", "24", "--epochs", "4"]
-    assert main(["validate", *words, "-o", f"{tiny}_v"]) == 0
+    words = ["--model", f"{tiny}.npz", "--training-set", f"{tiny}_set.npz", "--mocks", "4", "--epochs", "4"]
+    parts = ["fig2", "fig3", "test_set", "stellar_mass", "wings", "lift", "coverage", "ablations"]
+    assert main(["validate", *words, "--only", *parts, "-o", f"{tiny}_v"]) == 0
     report = json.loads(tiny.with_name("tiny_v.json").read_text())
-    assert len(list(tiny.parent.glob("tiny_v_*.png"))) == 7
+    assert len(list(tiny.parent.glob("tiny_v_*.png"))) == 6
     assert report["measured_on"] == "halo_model"
     assert report["test_set"] == pytest.approx(load_model(f"{tiny}.npz").record["validation"]["test_set"])
     assert report["fig2"]["correlation"] > 0.8
+    assert report["wings"]["rms_error_of_stacks"] < 0.01
     assert report["ablations"]["no a_bb"]["error_68"] > 2 * report["test_set"]["error_68"]
-    assert report["leave_out"]["runs"]["Planck"]["removed_from_training"] == ["L1_m9", "Planck"]
-    assert report["leave_out"]["runs"]["Jet"]["median_error"] > 3 * report["test_set"]["median_error"]
+    assert report["coverage"]["stacks with an HOD, S/N 15"]["mocks"] >= 2
 
 
 def test_paper_method_end_to_end(root, tmp_path, example):
@@ -62,37 +69,53 @@ def test_paper_method_end_to_end(root, tmp_path, example):
     )
     recipe = tmp_path / "small.yaml"
     recipe.write_text(
-        text.replace("[0.2, 1.25]", "[0.5, 0.65]") + "runs: [L1_m9, fgas-4sigma, fgas-8sigma, Jet]\n"
+        text.replace("[0.2, 1.25]", "[0.5, 0.65]") + "runs: [L1_m9, Planck, fgas-4sigma, fgas-8sigma, Jet]\n"
     )
     assert main(["train", str(recipe), "-o", str(tmp_path / "small")]) == 0
     model = load_model(tmp_path / "small.npz")
-    assert model.prior.features.matrix.shape == (9, 9)
+    assert model.to_inputs.matrix.shape == (9, 9)
     assert model.record["validation"]["test_set"]["error_68"] < 0.015
     assert fit(example, model).R(1.0)[0].item() == pytest.approx(0.979, abs=0.02)
     words = [
         "--model",
         str(tmp_path / "small.npz"),
-        "--only",
-        "ablations",
         "--epochs",
+        "5",
+        "--mocks",
         "5",
         "-o",
         str(tmp_path / "v"),
     ]
-    assert main(["validate", *words]) == 0
-    ablations = json.loads((tmp_path / "v.json").read_text())["ablations"]
-    assert ablations["no a_bb"]["error_68"] > 1.5 * ablations["no a_gg"]["error_68"]
+    assert main(["validate", *words, "--only", "test_set", "lift", "ablations", "leave_out"]) == 0
+    report = json.loads((tmp_path / "v.json").read_text())
+    assert report["ablations"]["no a_bb"]["error_68"] > 1.5 * report["ablations"]["no a_gg"]["error_68"]
+    assert report["leave_out"]["runs"]["Planck"]["removed_from_training"] == ["L1_m9", "Planck"]
+    assert report["leave_out"]["runs"]["Jet"]["median_error"] > 3 * report["test_set"]["median_error"]
+    assert np.max(report["lift"]["rms_error"], axis=0)[0] < 0.01
+
+
+def test_a_test_of_networks_names_the_model_to_use(capsys):
+    assert main(["validate", "--only", "fig2"]) == 2
+    assert "--model paper" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("worlds:", "world:", "Did you mean `worlds`"),
+        ("hods_per_shell:", "hod_per_shell:", "Did you mean `hods_per_shell`"),
+        ("method: network", "method: default", "`default`, which is now `network`"),
+        ("seed: 1", "seed: 1\nworlds: 200", "`worlds` is gone"),
+        ("seed: 1", "seed: 1\ncosmologies: 3", "`cosmologies` is gone"),
+        ("seed: 1", "seed: 1\nprior: flat", "one of gaussian, box"),
+        ("hods_per_shell: 60", "hods_per_shell: 10000", "320,000 samples"),
+        ("[16]", "[8192, 8192]", "67,108,864 weights"),
+        ("[16]", str([4] * 17), "up to 16 layers"),
+        ("[16], batch: 64", "[4096], batch: 1000000", "`network.batch` is 1000000"),
         ("Jet]", "Jets]", "`runs` holds 'Jets'"),
         ("[0.7, 1.0]", "[1.0, 0.7]", "hod_ranges.f_ic"),
-        ("epochs: 8", "epochs: 0.5", "network.epochs"),
+        ("epochs: 20", "epochs: 0.5", "network.epochs"),
         ("halo_model}", "halo_model, nside: 4}", "source.nside"),
-        ("method: default", "method: paper", "`worlds` belongs to"),
+        ("method: network", "method: paper\nprior: gaussian", "`prior` is `box` in the paper"),
     ],
 )
 def test_faulty_recipe(root, tmp_path, capsys, old, new, message):

@@ -10,8 +10,8 @@ from cobaya_ksz.physics.gas import Feedback
 from cobaya_ksz.physics.hod import HOD_LIMITS, HOD_NAMES
 
 _FEEDBACK_LATEX = Feedback(
-    r"\log_{10} M_\mathrm{half}",
-    r"\nu_M",
+    r"\ln O_\mathrm{bound}",
+    r"\nu_O",
     r"\ln\beta",
     r"\ln r_\mathrm{ej}",
     r"\mu_\mathrm{ej}",
@@ -75,7 +75,7 @@ def hod_parameters(prior: HODPrior | None, number: int | None) -> list[Parameter
     )
     suffix, mark = ("", "") if number is None else (f"_{number}", f"^{{({number})}}")
     parameters = [
-        Parameter(f"ksz_{name}{suffix}", latex + mark, mean, sigma, *HOD_LIMITS[name])
+        Parameter(f"ksz_{name}{suffix}", latex + mark, mean, sigma, *HOD_LIMITS[name], owner=number or 1)
         for name, latex, (mean, sigma) in zip(HOD_NAMES, _HOD_LATEX, given, strict=True)
     ]
     return parameters if prior is None else [*parameters[:-1], replace(parameters[-1], sigma=0.0)]
