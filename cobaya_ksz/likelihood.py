@@ -6,10 +6,8 @@ from cobaya.likelihood import Likelihood
 
 from cobaya_ksz import __version__
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts.cobaya_checks import refuse_best_fit_without_priors
-from cobaya_ksz.hosts.cobaya_helpers import LOGLIKE
 from cobaya_ksz.hosts.cobaya_internals import refusing
-from cobaya_ksz.hosts.cobaya_options import FINGERPRINT
+from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, LOGLIKE
 
 
 class KSZLikelihood(Likelihood):
@@ -34,13 +32,6 @@ class KSZLikelihood(Likelihood):
 
     def get_version(self) -> str:
         return __version__
-
-    def set_cache_size(self, n: int) -> None:
-        """A sampler calls this when it is ready to run, and calls nothing else before its first step."""
-        super().set_cache_size(n)
-        if self.provider:
-            with refusing():
-                refuse_best_fit_without_priors(self.provider.model)
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> None:
         state["logp"] = self.provider.get_result(LOGLIKE)

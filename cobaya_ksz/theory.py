@@ -15,8 +15,14 @@ from cobaya_ksz.errors import CosmologyError, InputError
 from cobaya_ksz.hosts import cobaya_internals as internals
 from cobaya_ksz.hosts.cobaya_boltzmann import Boltzmann, find_boltzmann
 from cobaya_ksz.hosts.cobaya_checks import check_model
-from cobaya_ksz.hosts.cobaya_helpers import PREDICTION, CosmologyPart, DataPart, reject
-from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, load_analysis, params_block, refuse_changed_files
+from cobaya_ksz.hosts.cobaya_helpers import CosmologyPart, DataPart, reject
+from cobaya_ksz.hosts.cobaya_options import (
+    FINGERPRINT,
+    PREDICTION,
+    load_analysis,
+    params_block,
+    refuse_changed_files,
+)
 from cobaya_ksz.hosts.cobaya_receivers import Receivers
 from cobaya_ksz.hosts.cobaya_spectra import MATTER, Grid, Pair, SuppressibleInterpolator, traces_matter
 from cobaya_ksz.hosts.parameter_names import DERIVED_R

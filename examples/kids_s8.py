@@ -22,7 +22,7 @@ from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.cli.output import add_force, staged_outputs
-from cobaya_ksz.hosts.cobaya_helpers import PREDICTION
+from cobaya_ksz.hosts.cobaya_options import PREDICTION
 from cobaya_ksz.inference.prediction import Prediction
 
 THEORY, KSZ = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"

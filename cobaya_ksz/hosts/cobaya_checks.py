@@ -3,11 +3,11 @@
 import numpy as np
 from cobaya.likelihood import AbsorbUnusedParamsLikelihood
 from cobaya.model import Model
+from cobaya.samplers.minimize import Minimize
 
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.hosts import cobaya_internals as internals
-from cobaya_ksz.hosts.cobaya_helpers import LOGLIKE
-from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, refuse_changed_files
+from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, LOGLIKE, refuse_changed_files
 from cobaya_ksz.hosts.parameter_names import DERIVED, refuse_unknown_names
 from cobaya_ksz.inference.analysis import Analysis
 
@@ -22,11 +22,11 @@ def check_model(model: Model, analysis: Analysis) -> None:
     refuse_unknown_names([name for name in _unclaimed(model) if name not in stored], analysis)
 
 
-def refuse_best_fit_without_priors(model: Model) -> None:
-    if internals.ignores_priors(model):
+def refuse_best_fit_without_priors(minimizers: list[Minimize]) -> None:
+    if any(each.ignore_prior for each in minimizers):
         raise InputError(
             "`minimize: {ignore_prior: true}` has no meaning with kSZ data. Without their priors the ksz_ "
-            "parameters fit any cosmology, and the division by the evidence would drive sigma8. Remove "
+            "parameters run to absurd values, and take R and sigma8 with them. Remove "
             "`ignore_prior`: with flat priors on the other parameters, the maximum is their best fit."
         )
 

@@ -7,14 +7,14 @@ import numpy as np
 from cobaya.theory import HelperTheory, Provider, Theory
 
 from cobaya_ksz.errors import CosmologyError
+from cobaya_ksz.hosts.best_fit import BestFit
 from cobaya_ksz.hosts.cobaya_boltzmann import Boltzmann
-from cobaya_ksz.hosts.cobaya_internals import Requirements
-from cobaya_ksz.hosts.cobaya_options import FINGERPRINT
+from cobaya_ksz.hosts.cobaya_checks import refuse_best_fit_without_priors
+from cobaya_ksz.hosts.cobaya_internals import Requirements, minimizers, refusing
+from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, LOGLIKE, NORMALISATION, PREDICTION
 from cobaya_ksz.hosts.evaluation import Evaluator
 from cobaya_ksz.hosts.parameter_names import DERIVED_TERMS
 from cobaya_ksz.inference.analysis import Analysis
-
-PREDICTION, LOGLIKE = "ksz_prediction", "ksz_loglike"
 
 
 def reject(component: Theory, error: CosmologyError) -> bool:
@@ -34,6 +34,7 @@ class CosmologyPart(_Part):
     """The halo model and its evidence, once for each cosmology."""
 
     boltzmann: Boltzmann | None = None
+    _best_fit: BestFit | None = None
 
     def __init__(self, theory: Theory) -> None:
         super().__init__(theory, "cosmology", speed=20)
@@ -42,7 +43,7 @@ class CosmologyPart(_Part):
         return [FINGERPRINT]  # Cobaya refuses a component that depends on no parameter
 
     def get_can_provide(self) -> list[str]:
-        return [PREDICTION]
+        return [PREDICTION, NORMALISATION]
 
     def must_provide(self, **requirements: Any) -> Requirements:
         super().must_provide(**requirements)
@@ -53,11 +54,21 @@ class CosmologyPart(_Part):
         if self.boltzmann:
             self.boltzmann.settle()
 
+    def set_cache_size(self, n: int) -> None:
+        """A sampler calls this when it is ready to run, and nothing else before its first step."""
+        super().set_cache_size(n)
+        if self.provider:
+            found = minimizers(self.provider.model)
+            with refusing():
+                refuse_best_fit_without_priors(found)
+            self._best_fit = BestFit(self.analysis) if found else None
+
     def calculate(self, state: dict[Any, Any], want_derived: bool = True, **_: float) -> bool:
         try:
             prediction = self.analysis.in_cosmology(self.boltzmann.cosmology() if self.boltzmann else None)
-            # It is lazy, and its time must not count against the fast parameters.
-            state["ln_evidence_ratio"] = prediction.ln_evidence_ratio
+            state[NORMALISATION] = (
+                self._best_fit.ln_ratio(prediction) if self._best_fit else prediction.ln_evidence_ratio
+            )
         except CosmologyError as error:
             return reject(self, error)
         state[PREDICTION] = prediction
@@ -88,12 +99,13 @@ class DataPart(_Part):
 
     def must_provide(self, **requirements: Any) -> Requirements:
         super().must_provide(**requirements)
-        return [(PREDICTION, {})]
+        return [(PREDICTION, {}), (NORMALISATION, {})]
 
     def calculate(self, state: dict[Any, Any], want_derived: bool = True, **params: float) -> bool:
         theta = np.array([params[name] for name in self._evaluate.names])
+        prediction, ln_ratio = (self.provider.get_result(name) for name in (PREDICTION, NORMALISATION))
         try:
-            state[LOGLIKE], state["derived"] = self._evaluate(self.provider.get_result(PREDICTION), theta)
+            state[LOGLIKE], state["derived"] = self._evaluate(prediction, theta, ln_ratio)
         except CosmologyError as error:
             return reject(self, error)
         return bool(np.isfinite(state[LOGLIKE]))

@@ -63,9 +63,9 @@ def model_of(component: Theory) -> Model:
     return owners[0]
 
 
-def ignores_priors(model: Model) -> bool:
-    """Whether a minimizer is set to maximise this model's likelihood alone."""
-    return any(each.model is model and each.ignore_prior for each in _live(Minimize))
+def minimizers(model: Model) -> list[Minimize]:
+    """Those of Cobaya's minimizers that have been set up for this model."""
+    return [each for each in _live(Minimize) if each.model is model]
 
 
 def resumed_params() -> Mapping[str, Any] | None:

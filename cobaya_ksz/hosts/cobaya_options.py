@@ -16,6 +16,8 @@ from cobaya_ksz.models.model_file import load_model
 
 # A fixed parameter holds the hash of the data and the model: `post` never replaces one, as it does an option.
 FINGERPRINT = "ksz_fingerprint"
+# What our components hand each other.
+PREDICTION, NORMALISATION, LOGLIKE = "ksz_prediction", "ksz_normalisation", "ksz_loglike"
 
 # Cobaya needs the analysis twice, for the parameters and then for the Theory, and it takes a while to build.
 _latest: dict[Any, Analysis] = {}

@@ -8,7 +8,7 @@ from cobaya.theory import Theory
 
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.hosts import cobaya_internals as internals
-from cobaya_ksz.hosts.cobaya_helpers import LOGLIKE
+from cobaya_ksz.hosts.cobaya_options import LOGLIKE
 from cobaya_ksz.hosts.cobaya_spectra import Pair, feels_feedback, traces_matter
 
 

@@ -14,8 +14,10 @@ class Evaluator:
         self.names = [each.name for each in analysis.parameters]
         self._low, self._high = np.transpose([(each.low, each.high) for each in analysis.parameters])
 
-    def __call__(self, prediction: Prediction, theta: Array) -> tuple[float, dict[str, float]]:
-        """ln L = -(chi2 + galaxy chi2) / 2 - ln(Z / Z_fiducial), and those three terms by name.
+    def __call__(
+        self, prediction: Prediction, theta: Array, ln_ratio: float
+    ) -> tuple[float, dict[str, float]]:
+        """ln L = -(chi2 + galaxy chi2) / 2 - `ln_ratio`, which is ln(Z / Z_fiducial), and those terms by name.
 
         Raises `CosmologyError` beyond a parameter's limits, where only a user's own prior can lead.
         """
@@ -25,5 +27,5 @@ class Evaluator:
                 f"{self.names[at]} is {theta[at]:g}. The model holds from {self._low[at]:g} to {self._high[at]:g}."
             )
         terms = prediction.terms(theta)
-        values = float(terms.chi2), float(terms.galaxy_chi2), float(prediction.ln_evidence_ratio)
+        values = float(terms.chi2), float(terms.galaxy_chi2), float(ln_ratio)
         return -(values[0] + values[1]) / 2 - values[2], dict(zip(DERIVED_TERMS, values, strict=True))

@@ -66,7 +66,8 @@ class KSZMixin:
         """ln L plus the ln of the Gaussian priors, which MontePython's samplers do not apply."""
         try:
             R = self._ratio(cosmo, data).suppression
-            loglike, derived = self._evaluate(self._prediction, _current(data, self.nuisance))
+            theta, prediction = _current(data, self.nuisance), self._prediction
+            loglike, derived = self._evaluate(prediction, theta, prediction.ln_evidence_ratio)
         except CosmologyError as error:
             _log(f"Point rejected: {error}")
             vars(data).setdefault("derived_lkl", {})

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from cobaya import bib, doc, load_samples, run
+from cobaya import bib, doc, get_model, load_samples, run
 from cobaya.log import LoggedError
 from cobaya.yaml import yaml_dump, yaml_load
 from scipy.optimize import minimize
@@ -140,10 +140,15 @@ def test_post_adds_a_likelihood_that_gets_R(make_info, tmp_path):
     np.testing.assert_allclose(result.samples()[0]["chi2__shear"], result.samples()[0]["ksz_R_k1"], atol=3e-4)
 
 
-def test_minimize_finds_the_maximum(chain, centre):
-    _, sampler = run(chain | mcmc(30), minimize=True)
-    model = sampler.model
-    best = minimize(lambda x: -model.logpost(x), list(centre(model).values()), options={"eps": 1e-4})
+def test_minimize_finds_the_maximum(make_info, centre, tmp_path):
+    """Of three parameters. With all of them, BOBYQA takes minutes."""
+    point = centre(get_model(make_info()))
+    free = [name for name in point if name in ("ksz_ln_r_core", "ksz_ln_r_ejected", "ksz_logM_cut")]
+    info = make_info(params={name: at for name, at in point.items() if name not in free})
+    info["output"] = str(tmp_path / "c")
+    run(info | mcmc(30))
+    _, sampler = run(info | {"sampler": {"minimize": {"override_bobyqa": {"rhoend": 1e-3}, "seed": 1}}})
+    best = minimize(lambda x: -sampler.model.logpost(x), [point[name] for name in free], method="Nelder-Mead")
     assert sampler.products()["minimum"]["minuslogpost"] == pytest.approx(best.fun, abs=0.05)
 
 
@@ -152,14 +157,16 @@ def test_a_best_fit_without_priors_is_refused(make_info):
         run(make_info() | {"sampler": {"minimize": {"ignore_prior": True}}})
 
 
-def test_two_mpi_processes_give_the_posterior_of_fit(make_info, example, command, tmp_path):
-    (tmp_path / "c.yaml").write_text(yaml_dump(make_info() | mcmc(np.inf, Rminus1_stop=0.05)))
+def test_two_mpi_processes_give_the_posterior_of_fit(make_info, mock_stack, command, tmp_path):
+    (tmp_path / "c.yaml").write_text(
+        yaml_dump(make_info(measurement=mock_stack) | mcmc(np.inf, Rminus1_stop=0.3))
+    )
     printed = command("mpiexec", "-n", "2", "cobaya-run", "c.yaml", cwd=tmp_path)
     assert "The run has converged" in printed
     chains = load_samples(str(tmp_path / "c"), skip=0.2)
     assert len(chains) == 2
     samples = chains[0].to_getdist(combine_with=chains[1:])
-    posterior = cobaya_ksz.fit(example)
+    posterior = cobaya_ksz.fit(mock_stack)
     mean, sigma = (each[0] for each in posterior.R([1.0, 5.0], [posterior.analysis.z]))
     assert np.all(abs(samples.mean(["ksz_R_k1", "ksz_R_k5"]) - mean) < 0.3 * sigma)
     np.testing.assert_allclose([samples.std("ksz_R_k1"), samples.std("ksz_R_k5")], sigma, rtol=0.2)

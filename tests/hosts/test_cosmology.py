@@ -1,21 +1,18 @@
 """The cosmology that is read from the Boltzmann code, and that kSZ data must not constrain."""
 
-import json
 from functools import cache
 
 import numpy as np
 import pytest
-import yaml
 from cobaya import get_model
+from cobaya.sampler import get_sampler
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.testing import assert_allclose
+from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 from scipy.stats import qmc
 
-from cobaya_ksz.measurement.io.stack import gaussian_beam
-from cobaya_ksz.physics.aperture import stack_matrix
 from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology
-from cobaya_ksz.physics.hod import HOD_NAMES
 
 THEORY, LIKELIHOOD = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
 ELSEWHERE = CosmologyParameters(h=0.72, Omega_m=0.28, Omega_b=0.043, A_s=1.8e-9, n_s=0.95)
@@ -104,22 +101,27 @@ def test_class_takes_Omega_b_as_an_input(make_info, centre):
     assert_allclose(by_fraction.loglike(centre(by_fraction))[1], by_density.loglike(centre(by_density))[1])
 
 
-@pytest.fixture
-def mock_stack(root, tmp_path):
-    """A stack like DESI's, of a frozen mock with FLAMINGO's strongest feedback."""
-    frozen = json.loads((root / "tests/data/aperture_gas_mocks.json").read_text())
-    mock = next(each for each in frozen["mocks"] if each["name"] == "Jet_fgas-4sigma_z0.8")
-    ell, theta = np.arange(50.0, 20000), np.linspace(1, 6, 9)
-    cl = np.exp(np.interp(np.log(ell), np.log(frozen["ell"]), np.log(mock["cl_bb"])))
-    stack = stack_matrix(theta, ell, gaussian_beam(ell, 1.6), compute_cosmology().sigma_v_km_s(0.8)) @ cl
-    correlation = 0.7 ** abs(np.subtract.outer(range(9), range(9)))
-    np.savetxt(tmp_path / "stack.txt", np.c_[theta, stack], header="theta_arcmin T_muK_arcmin2")
-    np.savetxt(tmp_path / "cov.txt", 0.15**2 * np.outer(stack, stack) * correlation)
-    hod = zip(HOD_NAMES, mock["hod"], [0.05, 0.1, 0.05, 0.15, 0.3, 0.05], strict=True)
-    document = {"kind": "stack", "data": "stack.txt", "covariance": "cov.txt", "beam_fwhm_arcmin": 1.6}
-    document["galaxies"] = {"z_range": [0.775, 0.825], "hod": {name: pair for name, *pair in hod}}
-    (tmp_path / "stack.yaml").write_text(yaml.safe_dump(document | {"velocity_factor": [1.0, 0.1]}))
-    return str(tmp_path / "stack.yaml")
+def test_ksz_data_alone_leave_a_best_fit_of_sigma8_alone(make_info, mock_stack, centre):
+    """The highest posterior that SciPy finds over the kSZ parameters is the same for each sigma8."""
+    model = get_model(
+        make_info(
+            "camb", measurement=mock_stack, params={"As": None, "sigma8": {"prior": [0, 2], "ref": 0.8}}
+        )
+    )
+    sampler = get_sampler({"minimize": {"seed": 0}}, model)
+    start = np.array(list(centre(model).values())[1:])
+    widths = np.array(list(model.parameterization.get_sampled_params_proposals().values())[1:], dtype=float)
+    bounds = (model.prior.bounds()[1:] - start[:, None]) / widths[:, None] * (1 - 1e-9)
+
+    def lowest(sigma8):
+        return minimize(
+            lambda x: -sampler.logp([sigma8, *(start + widths * x)]),
+            0 * start,
+            bounds=bounds,
+            options={"eps": 1e-5},
+        ).fun
+
+    assert np.ptp([lowest(sigma8) for sigma8 in (0.7, 0.8, 0.9)]) < 0.02
 
 
 def test_ksz_data_alone_leave_the_priors_of_sigma8_and_Omega_b_alone(make_info, mock_stack):

@@ -76,6 +76,6 @@ def test_fast_steps_give_kv450_the_chi2_of_a_fresh_start(copy, shared, capsys):
     for name, value in last.items():
         text = re.sub(rf"(\['{name}'\] = \[)[^,]+", rf"\g<1>{value}", text)
     fresh, _, (fresh_chi2,) = run(copy, "fresh", text, "-N", "1", "-f", "0")
-    np.testing.assert_allclose(fresh[0, 1:], rows[-1, 1:], rtol=2e-5)
+    np.testing.assert_allclose(fresh[0, 1:], rows[-1, 1:], rtol=2e-5, atol=3e-4)  # the chain has 7 digits
     assert min(abs(np.array(chi2) - fresh_chi2)) < 1e-4
     assert 0.85 < last["ksz_R_k1"] < 1

@@ -1,0 +1,44 @@
+"""What stands in for the evidence when a sampler seeks the posterior's maximum."""
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.inference.analysis import Analysis
+from cobaya_ksz.inference.prediction import Prediction
+
+_STEP = 1e-6
+
+
+class BestFit:
+    """Dividing by the evidence keeps kSZ from moving a chain's cosmology. A maximum would still move, by half
+    a sigma of a broad prior on sigma8, since it ignores volume. Dividing by the maximum keeps that in place.
+    """
+
+    def __init__(self, analysis: Analysis) -> None:
+        rows = [(each.mean, each.sigma, each.low, each.high) for each in analysis.parameters]
+        self._mean, self._sigma, *self._limits = np.transpose(rows)
+        fiducial = analysis.in_cosmology()
+        self._fiducial_cost, self._theta = self._minimum(fiducial, fiducial.problem.to_theta(fiducial.peak.x))
+
+    def ln_ratio(self, prediction: Prediction) -> float:
+        """ln of the largest prior times likelihood in this cosmology, over that in the fiducial one."""
+        return self._fiducial_cost - self._minimum(prediction, self._theta)[0]
+
+    def _minimum(self, prediction: Prediction, start: Array) -> tuple[float, Array]:
+        """In the parameters themselves, as a sampler sees them. `Prediction.peak` is in unit normals."""
+
+        def residuals(theta: Array) -> tuple[Array, Array | bool]:
+            data, galaxies, allowed = prediction.problem.residuals(theta)
+            return np.concatenate([data, galaxies, (theta - self._mean) / self._sigma], axis=-1), allowed
+
+        def walled(theta: Array) -> Array:
+            values, allowed = residuals(theta)
+            return np.where(allowed, values, np.inf)
+
+        def jacobian(theta: Array) -> Array:
+            values = residuals(theta + _STEP * np.eye(len(theta) + 1, len(theta), -1))[0]
+            return (values[1:] - values[0]).T / _STEP
+
+        found = least_squares(walled, start, jacobian, bounds=self._limits, x_scale="jac", ftol=1e-6)
+        return float(found.cost), found.x
