@@ -11,6 +11,9 @@ from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, LOGLIKE, refuse_changed
 from cobaya_ksz.hosts.parameter_names import DERIVED, refuse_unknown_names
 from cobaya_ksz.inference.analysis import Analysis
 
+# With Cobaya's 0.05, BOBYQA stops on the posterior's curved ridge, 0.7 sigma of a broad prior from the best sigma8.
+_LAST_STEP = 0.005
+
 
 def check_model(model: Model, analysis: Analysis) -> None:
     """Raise unless the data count once, are those of any chain being processed, and all ksz_ names are used."""
@@ -22,13 +25,18 @@ def check_model(model: Model, analysis: Analysis) -> None:
     refuse_unknown_names([name for name in _unclaimed(model) if name not in stored], analysis)
 
 
-def refuse_best_fit_without_priors(minimizers: list[Minimize]) -> None:
-    if any(each.ignore_prior for each in minimizers):
+def prepare_minimizer(minimizer: Minimize) -> None:
+    """Refuse one that ignores the priors, and keep BOBYQA from stopping short."""
+    if minimizer.ignore_prior:
         raise InputError(
             "`minimize: {ignore_prior: true}` has no meaning with kSZ data. Without their priors the ksz_ "
             "parameters run to absurd values, and take R and sigma8 with them. Remove "
             "`ignore_prior`: with flat priors on the other parameters, the maximum is their best fit."
         )
+    options = minimizer.override_bobyqa or {}
+    if minimizer.method == "bobyqa" and options.get("rhoend", 0) > _LAST_STEP:
+        minimizer.override_bobyqa = options | {"rhoend": _LAST_STEP}
+        minimizer.mpi_info("The kSZ parameters need a finer search: rhoend is now %g.", _LAST_STEP)
 
 
 def _require_one_likelihood(model: Model, *, post_processing: bool) -> None:

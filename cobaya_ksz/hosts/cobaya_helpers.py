@@ -9,7 +9,7 @@ from cobaya.theory import HelperTheory, Provider, Theory
 from cobaya_ksz.errors import CosmologyError
 from cobaya_ksz.hosts.best_fit import BestFit
 from cobaya_ksz.hosts.cobaya_boltzmann import Boltzmann
-from cobaya_ksz.hosts.cobaya_checks import refuse_best_fit_without_priors
+from cobaya_ksz.hosts.cobaya_checks import prepare_minimizer
 from cobaya_ksz.hosts.cobaya_internals import Requirements, minimizers, refusing
 from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, LOGLIKE, NORMALISATION, PREDICTION
 from cobaya_ksz.hosts.evaluation import Evaluator
@@ -60,7 +60,8 @@ class CosmologyPart(_Part):
         if self.provider:
             found = minimizers(self.provider.model)
             with refusing():
-                refuse_best_fit_without_priors(found)
+                for each in found:
+                    prepare_minimizer(each)
             self._best_fit = BestFit(self.analysis) if found else None
 
     def calculate(self, state: dict[Any, Any], want_derived: bool = True, **_: float) -> bool:

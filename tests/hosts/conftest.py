@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import subprocess
@@ -8,13 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 from cobaya import Likelihood
-
-from cobaya_ksz.measurement.io.stack import gaussian_beam
-from cobaya_ksz.physics.aperture import stack_matrix
-from cobaya_ksz.physics.cosmology import compute_cosmology
-from cobaya_ksz.physics.hod import HOD_NAMES
 
 THEORY, LIKELIHOOD = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
 COSMOLOGY = {
@@ -38,6 +31,12 @@ class Probe(Likelihood):
                 pair = self.asks[name].get("vars_pairs", [("delta_tot", "delta_tot")])[0]
                 getattr(self.provider, f"get_{name}")(pair, nonlinear)
         return 0.0
+
+
+@pytest.fixture(scope="session")
+def example(root):
+    """In place of the bundled mock, whose posterior takes several times as long to sample."""
+    return root / "tests" / "hosts" / "mock_stack" / "stack.yaml"
 
 
 @pytest.fixture(scope="session")
@@ -72,24 +71,6 @@ def centre():
         }
 
     return point
-
-
-@pytest.fixture
-def mock_stack(root, tmp_path):
-    """A stack like DESI's, of a frozen mock with FLAMINGO's strongest feedback."""
-    frozen = json.loads((root / "tests/data/aperture_gas_mocks.json").read_text())
-    mock = next(each for each in frozen["mocks"] if each["name"] == "Jet_fgas-4sigma_z0.8")
-    ell, theta = np.arange(50.0, 20000), np.linspace(1, 6, 9)
-    cl = np.exp(np.interp(np.log(ell), np.log(frozen["ell"]), np.log(mock["cl_bb"])))
-    stack = stack_matrix(theta, ell, gaussian_beam(ell, 1.6), compute_cosmology().sigma_v_km_s(0.8)) @ cl
-    correlation = 0.7 ** abs(np.subtract.outer(range(9), range(9)))
-    np.savetxt(tmp_path / "stack.txt", np.c_[theta, stack], header="theta_arcmin T_muK_arcmin2")
-    np.savetxt(tmp_path / "cov.txt", 0.15**2 * np.outer(stack, stack) * correlation)
-    hod = zip(HOD_NAMES, mock["hod"], [0.05, 0.1, 0.05, 0.15, 0.3, 0.05], strict=True)
-    document = {"kind": "stack", "data": "stack.txt", "covariance": "cov.txt", "beam_fwhm_arcmin": 1.6}
-    document["galaxies"] = {"z_range": [0.775, 0.825], "hod": {name: pair for name, *pair in hod}}
-    (tmp_path / "stack.yaml").write_text(yaml.safe_dump(document | {"velocity_factor": [1.0, 0.1]}))
-    return str(tmp_path / "stack.yaml")
 
 
 @pytest.fixture

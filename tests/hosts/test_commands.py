@@ -122,7 +122,9 @@ def test_post_recomputes_the_same_likelihood_and_R(chain):
     add = {"likelihood": {LIKELIHOOD: None}, "params": {"ksz_R_k5": None, "ksz_chi2": None}}
     _, result = run({"output": chain["output"], "post": {"suffix": "again", "remove": remove, "add": add}})
     for column in ("chi2", "ksz_chi2", "ksz_R_k1", "ksz_R_k5", "weight"):
-        np.testing.assert_allclose(result.samples()[0][column], before[column], rtol=1e-4)
+        np.testing.assert_allclose(
+            result.samples()[0][column], before[column], rtol=1e-3
+        )  # the file is rounded
 
 
 def test_post_adds_a_likelihood_that_gets_R(make_info, tmp_path):
@@ -141,13 +143,13 @@ def test_post_adds_a_likelihood_that_gets_R(make_info, tmp_path):
 
 
 def test_minimize_finds_the_maximum(make_info, centre, tmp_path):
-    """Of three parameters. With all of them, BOBYQA takes minutes."""
+    """Of three parameters. They have a curved ridge, on which Cobaya's own tolerance would stop 0.2 short."""
     point = centre(get_model(make_info()))
     free = [name for name in point if name in ("ksz_ln_r_core", "ksz_ln_r_ejected", "ksz_logM_cut")]
     info = make_info(params={name: at for name, at in point.items() if name not in free})
     info["output"] = str(tmp_path / "c")
     run(info | mcmc(30))
-    _, sampler = run(info | {"sampler": {"minimize": {"override_bobyqa": {"rhoend": 1e-3}, "seed": 1}}})
+    _, sampler = run(info | {"sampler": {"minimize": {"seed": 1}}})
     best = minimize(lambda x: -sampler.model.logpost(x), [point[name] for name in free], method="Nelder-Mead")
     assert sampler.products()["minimum"]["minuslogpost"] == pytest.approx(best.fun, abs=0.05)
 
@@ -157,16 +159,14 @@ def test_a_best_fit_without_priors_is_refused(make_info):
         run(make_info() | {"sampler": {"minimize": {"ignore_prior": True}}})
 
 
-def test_two_mpi_processes_give_the_posterior_of_fit(make_info, mock_stack, command, tmp_path):
-    (tmp_path / "c.yaml").write_text(
-        yaml_dump(make_info(measurement=mock_stack) | mcmc(np.inf, Rminus1_stop=0.3))
-    )
+def test_two_mpi_processes_give_the_posterior_of_fit(make_info, example, command, tmp_path):
+    (tmp_path / "c.yaml").write_text(yaml_dump(make_info() | mcmc(np.inf, Rminus1_stop=0.3)))
     printed = command("mpiexec", "-n", "2", "cobaya-run", "c.yaml", cwd=tmp_path)
     assert "The run has converged" in printed
     chains = load_samples(str(tmp_path / "c"), skip=0.2)
     assert len(chains) == 2
     samples = chains[0].to_getdist(combine_with=chains[1:])
-    posterior = cobaya_ksz.fit(mock_stack)
+    posterior = cobaya_ksz.fit(example)
     mean, sigma = (each[0] for each in posterior.R([1.0, 5.0], [posterior.analysis.z]))
     assert np.all(abs(samples.mean(["ksz_R_k1", "ksz_R_k5"]) - mean) < 0.3 * sigma)
     np.testing.assert_allclose([samples.std("ksz_R_k1"), samples.std("ksz_R_k5")], sigma, rtol=0.2)

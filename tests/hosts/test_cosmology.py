@@ -101,13 +101,9 @@ def test_class_takes_Omega_b_as_an_input(make_info, centre):
     assert_allclose(by_fraction.loglike(centre(by_fraction))[1], by_density.loglike(centre(by_density))[1])
 
 
-def test_ksz_data_alone_leave_a_best_fit_of_sigma8_alone(make_info, mock_stack, centre):
+def test_ksz_data_alone_leave_a_best_fit_of_sigma8_alone(make_info, centre):
     """The highest posterior that SciPy finds over the kSZ parameters is the same for each sigma8."""
-    model = get_model(
-        make_info(
-            "camb", measurement=mock_stack, params={"As": None, "sigma8": {"prior": [0, 2], "ref": 0.8}}
-        )
-    )
+    model = get_model(make_info("camb", params={"As": None, "sigma8": {"prior": [0, 2], "ref": 0.8}}))
     sampler = get_sampler({"minimize": {"seed": 0}}, model)
     start = np.array(list(centre(model).values())[1:])
     widths = np.array(list(model.parameterization.get_sampled_params_proposals().values())[1:], dtype=float)
@@ -124,15 +120,13 @@ def test_ksz_data_alone_leave_a_best_fit_of_sigma8_alone(make_info, mock_stack, 
     assert np.ptp([lowest(sigma8) for sigma8 in (0.7, 0.8, 0.9)]) < 0.02
 
 
-def test_ksz_data_alone_leave_the_priors_of_sigma8_and_Omega_b_alone(make_info, mock_stack):
+def test_ksz_data_alone_leave_the_priors_of_sigma8_and_Omega_b_alone(make_info):
     """Gauss-Hermite quadrature over sigma8 = 0.80 +- 0.07, and over Omega_b = 0.049 +- 0.004.
 
     In each cosmology the evidence is the plain mean of Cobaya's likelihood over draws from Cobaya's priors.
     """
     flat = {"prior": [0, 2], "ref": 1}
-    model = get_model(
-        make_info("camb", measurement=mock_stack, params={"As": None, "sigma8": flat, "ombh2": flat})
-    )
+    model = get_model(make_info("camb", params={"As": None, "sigma8": flat, "ombh2": flat}))
     priors = {
         name: pdf for name, pdf in zip(model.prior.params, model.prior.pdf, strict=True) if "ksz_" in name
     }

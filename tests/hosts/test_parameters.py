@@ -1,10 +1,7 @@
 """The parameters that the Theory declares, and what a step in them costs."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
-import yaml
 from cobaya import get_model, run
 from cobaya.log import LoggedError
 from cobaya.theories.camb import CAMB
@@ -12,7 +9,6 @@ from cobaya.theories.camb import CAMB
 from cobaya_ksz import KSZSuppression
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.measurement import load_measurement
-from cobaya_ksz.measurement.io.write import write_measurement
 
 THEORY, LIKELIHOOD = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
 SPECTRUM = {name: {"z": [0, 0.5, 1, 1.5], "k_max": 2} for name in ("Pk_grid", "Pk_interpolator")}
@@ -81,33 +77,34 @@ def test_a_wider_prior_does_not_lead_beyond_the_models_limits(make_info, centre,
     assert f"Point rejected: {limited.name} is" in caplog.text
 
 
-def test_overlapping_samples_as_independent_or_with_a_joint_covariance(
-    make_info, example, own_example, centre
-):
-    first = load_measurement(example)
-    second = own_example.parent / "second.yaml"
-    write_measurement(replace(first, path=second, data=1.02 * first.data))
-    files = [str(example), str(second)]
+def test_overlapping_samples_as_independent_or_with_a_joint_covariance(make_info, own_example, centre):
+    first, folder = load_measurement(own_example), own_example.parent
+    second = folder / "second.yaml"
+    np.savetxt(
+        folder / "second.txt",
+        np.loadtxt(folder / "stack.txt") * [1, 1.02],
+        header="theta_arcmin T_muK_arcmin2",
+    )
+    second.write_text(first.path.read_text().replace("stack.txt", "second.txt"))
+    files = [str(own_example), str(second)]
     with pytest.raises(LoggedError, match="overlap"):
         get_model(make_info(measurement=files))
 
     def loglike(correlation):
-        path = own_example.parent / "joint.txt"
+        path = folder / "joint.txt"
         np.savetxt(path, np.kron([[1, correlation], [correlation, 1]], first.covariance))
         model = get_model(make_info(measurement=files, joint_covariance=str(path)))
-        return model.loglike(centre(model))[0]
+        return model.loglike(point)[0]
 
     independent = get_model(make_info(measurement=files, independent=True))
-    expected = independent.loglike(centre(independent))[0]
+    point = centre(independent)
+    expected = independent.loglike(point)[0]
     assert loglike(0.0) == pytest.approx(expected, rel=1e-4)
     assert loglike(0.9) != pytest.approx(expected, rel=1e-2)
 
 
-def test_steps_in_the_galaxies_and_velocities_rerun_no_shear(make_info, own_example, centre):
-    own_example.write_text(
-        yaml.safe_dump(yaml.safe_load(own_example.read_text()) | {"velocity_factor": [1, 0.1]})
-    )
-    model = get_model(make_info("camb", asks=SPECTRUM, measurement=str(own_example)) | {"timing": True})
+def test_steps_in_the_galaxies_and_velocities_rerun_no_shear(make_info, centre):
+    model = get_model(make_info("camb", asks=SPECTRUM) | {"timing": True})
     analysis, point, shear = model.theory[THEORY].analysis, centre(model), model.likelihood["probe"]
     values = [model.logpost(point)]
     for name, width in point_widths(model).items():

@@ -117,6 +117,12 @@ class Data:
 
 
 @pytest.fixture(scope="session")
+def example(root):
+    """In place of the bundled mock, whose posterior takes several times as long to sample."""
+    return root / "tests" / "hosts" / "mock_stack" / "stack.yaml"
+
+
+@pytest.fixture(scope="session")
 def class_settings():
     return dict(CLASS_SETTINGS)
 
