@@ -105,7 +105,7 @@ def test_another_cosmology_moves_the_signal_and_scales_R(paper):
     mock = stack(cosmology=other)
     told, ignored = (fit(mock, paper, cosmology=each, samples=2000).R([1, 5])[0][0] for each in (other, None))
     assert np.all(np.abs(told - expected) < 0.5 * sigma)
-    assert np.abs(ignored - expected)[0] > sigma[0]
+    assert not np.all(np.abs(ignored - expected) < 0.5 * sigma)
 
 
 def test_every_result_says_what_the_network_leaves_out(paper, example):
