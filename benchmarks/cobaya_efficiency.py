@@ -15,6 +15,8 @@ import numpy as np
 from cobaya import Likelihood, Theory, get_model, run
 from cobaya.model import Model
 
+from cobaya_ksz.hosts.cobaya_options import PREDICTION
+
 THEORY, LIKELIHOOD, SHEAR = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood", "des_y1.shear"
 EXAMPLE = Path(__file__).parents[1] / "cobaya_ksz" / "data" / "example" / "bandpowers.yaml"
 
@@ -55,17 +57,20 @@ def precision_matrix(model: Model) -> np.ndarray:
 
     shear, vectors = model.likelihood[SHEAR], []
     shear.chi_squared = lambda theory, **_: vectors.append(shear.make_vector(theory)) or 0.0
-    for point in (centre, *(centre + shifts)):
+    residuals = []
+    for count, point in enumerate((centre, *(centre + shifts)), start=1):
         model.logposterior(point)
+        if len(vectors) < count:  # a step in the galaxies reruns no shear
+            vectors.append(vectors[0])
+        if ksz.any():
+            problem = model.provider.get_result(PREDICTION).problem
+            residuals.append(np.concatenate(problem.residuals(point[ksz])[:2]))
     jacobian = (np.array(vectors[1:]) - vectors[0]) / steps[:, None]
     prior = np.diag([1 / pdf.var() for pdf in model.prior.pdf])
     precision = jacobian @ shear.covinv @ jacobian.T + prior * ~ksz
     if ksz.any():
-        shear.logp = lambda **_: 0.0
-        values = np.array([[model.logpost(centre + a + b) for b in (0, *shifts[ksz])] for a in (0, *shifts)])
-        mixed = (values[1:, :1] + values[:1, 1:] - values[1:, 1:] - values[0, 0]) / np.outer(
-            steps, steps[ksz]
-        )
+        slopes = (np.array(residuals[1:]) - residuals[0]) / steps[:, None]
+        mixed = slopes @ slopes[ksz].T + prior[:, ksz]
         # A Gaussian in the kSZ parameters whose centre follows the others without constraining them.
         precision += mixed @ np.linalg.solve(mixed[ksz], mixed.T)
     return precision

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from cobaya.component import ComponentNotFoundError
 from cobaya.log import is_debug
 from cobaya.model import Model, as_requirement_list
-from cobaya.output import Output
+from cobaya.output import Output, OutputReadOnly
 from cobaya.samplers.minimize import Minimize
 from cobaya.theories.cosmo import BoltzmannBase
 from cobaya.theory import Theory
@@ -73,7 +73,7 @@ def resumed_params() -> Mapping[str, Any] | None:
     for output in _live(Output):
         # Only the first MPI process has a lock, and it holds it for as long as the run lasts.
         if "lock" in vars(output) and output.lock.has_lock() and output.is_resuming():
-            old = output.get_updated_info()
+            old = OutputReadOnly.reload_updated_info(output)  # its own method would wait for the others
             return None if old.get("test") else old["params"]
     return None
 

@@ -172,6 +172,17 @@ def test_two_mpi_processes_give_the_posterior_of_fit(make_info, example, command
     np.testing.assert_allclose([samples.std("ksz_R_k1"), samples.std("ksz_R_k5")], sigma, rtol=0.2)
 
 
+def test_two_mpi_processes_resume_unless_the_data_changed(make_info, own_example, command, tmp_path):
+    def cobaya_run(samples, *options, status=0):
+        (tmp_path / "c.yaml").write_text(yaml_dump(make_info(measurement=str(own_example)) | mcmc(samples)))
+        return command("mpiexec", "-n", "2", "cobaya-run", "c.yaml", *options, cwd=tmp_path, status=status)
+
+    cobaya_run(20)
+    assert "complete after 60 accepted steps" in cobaya_run(30, "--resume")
+    change_data({"measurement": own_example})
+    assert "changed since this chain was started" in cobaya_run(40, "--resume", status=1)
+
+
 def test_bad_input_ends_both_mpi_processes_without_a_traceback(make_info, command, tmp_path):
     (tmp_path / "c.yaml").write_text(yaml_dump(make_info(measurement="missing.yaml") | mcmc(10)))
     printed = command("mpiexec", "-n", "2", "cobaya-run", "c.yaml", cwd=tmp_path, status=1)
