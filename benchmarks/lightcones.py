@@ -16,13 +16,13 @@ from pathlib import Path
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT / "tests" / "lightcones"))
+sys.path.insert(0, str(ROOT / "tests" / "training" / "lightcones"))
 
 import numpy as np  # noqa: E402
 import synthetic  # noqa: E402
 
 from cobaya_ksz.physics.hod import occupation  # noqa: E402
-from cobaya_ksz.training.lightcones import costs, direct, galaxies, layout, readers, wings  # noqa: E402
+from cobaya_ksz.training.lightcones import catalogues, costs, direct, layout, readers, wings  # noqa: E402
 from cobaya_ksz.training.lightcones.options import Options  # noqa: E402
 from cobaya_ksz.training.lightcones.shell import ShellTask  # noqa: E402
 from cobaya_ksz.training.lightcones.store import LocalStore  # noqa: E402
@@ -54,9 +54,9 @@ def direct_way(task):
     )
     halos = task.read_objects(store)[0]
     ready = time.process_time()
-    catalogues = [galaxies.populate(halos, hod, task.profile, rng).catalogue() for hod in DIRECT_HODS]
+    samples = [catalogues.populate(halos, hod, task.profile, rng).catalogue() for hod in DIRECT_HODS]
     populated = time.process_time()
-    bands = [direct.map_spectra(catalogue, b_alm, options.bands, options.nside) for catalogue in catalogues]
+    bands = [direct.map_spectra(catalogue, b_alm, options.bands, options.nside) for catalogue in samples]
     each = np.array([populated - ready, time.process_time() - populated]) / len(DIRECT_HODS)
     return ready - start, *each, peak_GiB(), np.swapaxes(bands, 0, 1)
 
