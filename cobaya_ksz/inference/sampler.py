@@ -15,7 +15,7 @@ from cobaya_ksz.inference.bent_gaussian import NestedShape
 Chi2 = Callable[[Array], Array]
 
 _FEWEST_PARTICLES, _MOST_PARTICLES = 400, 1000
-_MOVES_PER_SHAPE, _MAX_STAGES = (12, 24, *[50] * 100), 200
+_MOVES_PER_SHAPE, _PATIENCE, _MAX_STAGES = (12, 24, *[50] * 100), 100, 200
 # How far particles must forget where they were: between two stages, and between two of their samples.
 STAGE_MEMORY, _SAMPLE_MEMORY = 0.5, 0.25
 
@@ -76,11 +76,20 @@ class Swarm:
         return self.beta == 1
 
     def mix(self, goal: float = _SAMPLE_MEMORY, earlier: Sequence[Array] = ()) -> float:
-        """Move until no parameter, nor chi2, has a correlation over `goal` with its start. Returns the largest."""
-        start = self._standardised()
+        """Move until no parameter, nor chi2, has a correlation over `goal` with its start. Returns the largest.
+
+        A few particles in a far mode never leave it, and the stages have already given it its weight. They would
+        hold the correlation of values high for ever, so that of ranks takes over after `_PATIENCE` moves.
+        """
+        start = np.column_stack([self.x, self.chi2])
+        before = _standardised(start)
         for move, _ in enumerate(self._moves(earlier)):
-            if move % 2 and (memory := float((start * self._standardised()).mean(axis=0).max())) < goal:
-                break
+            if move == _PATIENCE:
+                before = _standardised(start, ranks=True)
+            if move % 2:
+                now = _standardised(np.column_stack([self.x, self.chi2]), ranks=move > _PATIENCE)
+                if (memory := float((before * now).mean(axis=0).max())) < goal:
+                    break
         return memory
 
     def _moves(self, earlier: Sequence[Array]) -> Iterator[None]:
@@ -142,9 +151,11 @@ class Swarm:
         """ln of the posterior over the shape that the moves keep."""
         return (np.vecdot(unit, unit) - np.vecdot(x, x) - self.beta * chi2 - (1 - self.beta) * old_chi2) / 2
 
-    def _standardised(self) -> Array:
-        columns = np.column_stack([self.x, self.chi2])
-        return (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-300)
+
+def _standardised(columns: Array, *, ranks: bool = False) -> Array:
+    if ranks:
+        columns = columns.argsort(axis=0).argsort(axis=0).astype(float)
+    return (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-300)
 
 
 def _r_minus_1(x: Array) -> float:

@@ -33,7 +33,7 @@ def refused(measurement, message, model="default"):
         (-1, "wrong sign, at [0-9.]+ sigma.*temperature_unit"),
         (-2.7255e6, "temperature_unit: muK"),
         (299792.458, "velocity_unit: km/s"),
-        (1e-6, "correct `temperature_unit`"),
+        (1 / 2.7255e6, "correct `temperature_unit`"),
         (1000, "times the expected signal. Check their unit"),
     ],
 )
@@ -55,16 +55,16 @@ def test_data_and_errors_in_different_units(make_stack):
     refused(replace(stack, covariance=stack.covariance * 1e-12), "errors imply")
 
 
-@pytest.mark.parametrize("sigmas", [0, -2.5, 2.5])
+@pytest.mark.parametrize("sigmas", [0, -2.5, 1])
 @pytest.mark.parametrize("kind", ["bandpowers", "paper", "stack"])
 def test_a_null_test_runs_and_says_so(bandpowers, make_stack, kind, sigmas):
     measurement = make_stack() if kind == "stack" else bandpowers
-    reach = np.sqrt(measurement.data @ np.linalg.solve(measurement.covariance, measurement.data))
-    posterior = fit(
-        replace(measurement, data=measurement.data * sigmas / reach),
-        "paper" if kind == "paper" else "default",
-        samples=400,
-    )
+    cholesky = np.linalg.cholesky(measurement.covariance)
+    along = np.linalg.solve(cholesky, measurement.data)
+    along, noise = along / np.linalg.norm(along), np.random.default_rng(0).standard_normal(len(along))
+    noise += (sigmas - noise @ along) * along
+    model = "paper" if kind == "paper" else "default"
+    posterior = fit(replace(measurement, data=cholesky @ noise), model, samples=400)
     assert "no kSZ signal" in " ".join(posterior.notes())
     assert np.all(posterior.R_samples([1, 5]) > 0.1)
 

@@ -58,6 +58,19 @@ def test_a_curved_ridge():
     assert np.mean(draws.x[:, 0] ** 2) == pytest.approx(np.average(along**2, weights=weight), rel=0.06)
 
 
+def test_a_small_far_mode_has_its_weight_and_stalls_nothing():
+    centres, width = np.array([[-1.0, 0.0], [2.5, 1.5]]), 0.05
+
+    def chi2(x):
+        return np.min(np.sum((x[:, None, :2] - centres) ** 2, axis=2), axis=1) / width**2
+
+    weights = stats.multivariate_normal(cov=(1 + width**2) * np.eye(2)).pdf(centres)
+    runs = [sample(Toy(4, chi2), 1000, np.random.default_rng(seed)) for seed in range(8)]
+    shares = [np.mean(run.x[:, 0] > 1) for run in runs]
+    assert all(run.converged for run in runs)
+    assert np.mean(shares) == pytest.approx(weights[1] / weights.sum(), abs=3 * stats.sem(shares))
+
+
 def test_the_shape_is_inverted_exactly_and_keeps_volumes_in_proportion():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((600, 8))

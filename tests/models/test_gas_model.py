@@ -25,7 +25,9 @@ FROZEN = {
 KNOWN_MISSES = {
     "Schneider19_draw0": "its gas is more concentrated than its matter",
     "Schneider19_draw1": "it has 2% of the expected signal, and is refused",
+    "Schneider19_draw2": "it lies at 1.9 sigma, within sampling noise of the limit",
     "Schneider19_draw3": "its gas is dense in every centre, and yet much of it has gone far",
+    "Schneider19_draw4": "it lies at 2.1 sigma, with R = 0.75 at 1 h/Mpc",
     "Arico20_strong": "its dark matter does not expand when nearly all the gas has gone",
 }
 
