@@ -1,11 +1,10 @@
 """The cosmology of a CAMB result."""
 
-from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 from cobaya_ksz.errors import CosmologyError
-from cobaya_ksz.physics.cosmology import BACKGROUND_Z, LINEAR_K_MAX, Cosmology
+from cobaya_ksz.physics.cosmology import LINEAR_K_MAX, Cosmology, from_camb_results
 
 # A linear spectrum up to this redshift is scaled to today by the growth factor.
 _HIGHEST_Z = 5.0
@@ -18,19 +17,7 @@ def camb_cosmology(camb: ModuleType, results: Any) -> Cosmology:
     """
     if not _has_linear_spectrum(results.Params):
         results = _linear_run(camb, results.Params.copy())
-    k, z, power = results.get_linear_matter_power_spectrum(hubble_units=False, k_hunit=False)
-    cosmology = Cosmology(
-        Omega_b=float(results.get_Omega("baryon")),
-        Omega_cdm=float(results.get_Omega("cdm")),
-        Omega_nu=float(results.get_Omega("nu")),
-        hubble_km_s_Mpc=results.hubble_parameter(BACKGROUND_Z),
-        angular_diameter_distance_Mpc=results.angular_diameter_distance(BACKGROUND_Z),
-        k_per_Mpc=k,
-        linear_power_Mpc3=power[0],
-    )
-    if z[0] > 0:
-        return replace(cosmology, linear_power_Mpc3=power[0] / cosmology.growth(z[0]) ** 2)
-    return cosmology
+    return from_camb_results(results)
 
 
 def _has_linear_spectrum(settings: Any) -> bool:

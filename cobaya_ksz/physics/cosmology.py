@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -184,9 +185,13 @@ def compute_cosmology(parameters: CosmologyParameters = CosmologyParameters()) -
 
     settings = camb.set_params(**parameters.camb_arguments(), WantCls=False)
     settings.set_matter_power(redshifts=[0.0], kmax=1.2 * LINEAR_K_MAX, silent=True)
-    results = camb.get_results(settings)
-    k, _, power = results.get_linear_matter_power_spectrum(hubble_units=False, k_hunit=False)
-    return Cosmology(
+    return from_camb_results(camb.get_results(settings))
+
+
+def from_camb_results(results: Any) -> Cosmology:
+    """From a `CAMBdata` that holds a linear spectrum, at any redshift."""
+    k, z, power = results.get_linear_matter_power_spectrum(hubble_units=False, k_hunit=False)
+    cosmology = Cosmology(
         Omega_b=float(results.get_Omega("baryon")),
         Omega_cdm=float(results.get_Omega("cdm")),
         Omega_nu=float(results.get_Omega("nu")),
@@ -195,3 +200,6 @@ def compute_cosmology(parameters: CosmologyParameters = CosmologyParameters()) -
         k_per_Mpc=k,
         linear_power_Mpc3=power[0],
     )
+    if z[0] > 0:
+        return replace(cosmology, linear_power_Mpc3=power[0] / cosmology.growth(z[0]) ** 2)
+    return cosmology

@@ -60,7 +60,7 @@ def test_a_suite_left_out_leaves_the_prior(tmp_path):
         ("leave_out: [TNG, EAGLE, BAHAMAS]", [], "must keep at least 3"),
         ("worlds: 4000", [], "unknown key `worlds`"),
         ("", ["--workers", "2"], "Drop --workers"),
-        ("", ["--suites", "nowhere"], "ratios.csv: cannot be read"),
+        ("", ["--suites", "nowhere"], "ratios.csv: no such file"),
     ],
 )
 def test_faulty_recipes(tmp_path, capsys, line, more, message):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cobaya_ksz.cli import main
-from cobaya_ksz.validation.gas_model import self_tests
+from cobaya_ksz.validation.gas_model import camels, self_tests
 
 
 def validate(tmp_path, *words):
@@ -34,3 +34,13 @@ def test_camels_stacks_return_their_suppression(tmp_path, shared):
 def test_a_part_of_the_networks_names_the_model_that_has_it(tmp_path, capsys):
     assert main(["validate", "-o", str(tmp_path / "v"), "--only", "fig2"]) == 2
     assert "--model paper" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_runs_without_a_truth_are_left_out(tmp_path, separator):
+    header = ["h", "Omega_m", "Omega_b", "A_s", "n_s", "logM_cut"]
+    header += ["T_1.833", "T_2.667", "T_3.500", "T_4.750", "T_6.000", "s_k1", "S_k5"]
+    rows = [["CAMELS, as a spreadsheet saves it"], header, [], [*"12345678912", "", ""], [*"2345678912345"]]
+    (tmp_path / "runs.csv").write_text("\n".join(map(separator.join, rows)))
+    (run,) = camels.read_runs(tmp_path)
+    assert (run["h"], run["S_k1"], run["S_k5"]) == (2, 4, 5)

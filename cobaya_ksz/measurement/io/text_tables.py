@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.measurement.io import limits
 from cobaya_ksz.measurement.io.column_names import find_column
 from cobaya_ksz.measurement.io.text_cells import (
     SEPARATORS,
@@ -52,6 +53,19 @@ def read_text_columns_in_order(
     """The wanted columns of a table whose columns the user has named from left to right."""
     lines = from_first_numbers(read_lines(path, max_rows))
     return _take_columns(path, lines, order, {name: name for name in wanted})
+
+
+def read_named_columns(path: Path, names: Sequence[str], *, skip_without: str | None = None) -> Columns:
+    """Columns that must all be there, less the rows in which the column `skip_without` is empty."""
+    lines = read_lines(path, limits.TABLE_ROWS)
+    if (found := _find_header(lines, [names])) is None:
+        raise InputError(f"{path}: a column is missing. Its header must name {', '.join(names)}.")
+    lines, header = lines[found[0] + 1 :], found[1]
+    if skip_without and lines:
+        column = find_column(skip_without, header)[0]
+        rows = zip(lines, split_rows(lines, like=lines[-1]), strict=True)
+        lines = [line for line, row in rows if any(row[column : column + 1])]
+    return _take_columns(path, lines, header, {name: name for name in names})
 
 
 def _find_header(lines: Sequence[Line], wanted: Sequence[Sequence[str]]) -> tuple[int, list[str]] | None:

@@ -1,6 +1,5 @@
 """Simulations other than FLAMINGO, from the spectra of Foreman et al. 2020 (arXiv:1910.03597)."""
 
-import csv
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.input_files import note_input
+from cobaya_ksz.measurement.io.text_tables import read_named_columns
 from cobaya_ksz.physics.cosmology import Cosmology, CosmologyParameters, compute_cosmology
 from cobaya_ksz.physics.halos import Halos
 from cobaya_ksz.physics.interpolation import RGrid
@@ -62,21 +61,15 @@ class Ratios:
 
 def read_ratios(folder: Path) -> dict[str, Ratios]:
     """Every run of `BOXES`, from `ratios.csv` in this folder."""
-    note_input(path := folder / "ratios.csv")
-    try:
-        rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
-        ratios = {}
-        for name in BOXES:
-            table = np.array(
-                sorted([float(row[key]) for key in _COLUMNS] for row in rows if row["run"] == name)
+    columns, runs = read_named_columns(path := folder / "ratios.csv", _COLUMNS)
+    rows, ratios = np.column_stack([columns[name] for name in _COLUMNS]), {}
+    for name in BOXES:
+        table = np.unique(rows[[run.lower() == name.lower() for run in runs]], axis=0)
+        z, k = np.unique(table[:, 0]), np.unique(table[:, 1])
+        if not 0 < len(table) == len(z) * len(k) == len(np.unique(table[:, :2], axis=0)):
+            raise InputError(
+                f"{path}: `{name}` needs one row for each z and k of a grid, and has {len(table)}. "
+                "The run's name must be in the first column."
             )
-            z, k = np.unique(table[:, 0]), np.unique(table[:, 1])
-            ratios[name] = Ratios(
-                RGrid(z, k), *np.asarray_chkfinite(table[:, 2:]).T.reshape(2, len(z), len(k))
-            )
-    except (OSError, IndexError, KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path}: cannot be read ({error!r}). It must be a CSV table with the columns run, {', '.join(_COLUMNS)}, "
-            f"and a full grid of z and k for each of {', '.join(BOXES)}."
-        ) from None
+        ratios[name] = Ratios(RGrid(z, k), *table[:, 2:].T.reshape(2, len(z), len(k)))
     return ratios

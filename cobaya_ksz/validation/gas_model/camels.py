@@ -1,6 +1,5 @@
 """Stacks measured in CAMELS, whose gas no halo model made, each fitted in its own cosmology."""
 
-import csv
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +7,10 @@ import numpy as np
 from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.posterior import fit
 from cobaya_ksz.inference.projection import projection
-from cobaya_ksz.input_files import note_input
 from cobaya_ksz.measurement import Gaussian, HODPrior, Measurement
+from cobaya_ksz.measurement.io.text_tables import read_named_columns
 from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.models.interface import MODEL_ELL
 from cobaya_ksz.physics.cosmology import Cosmology, CosmologyParameters, compute_cosmology
@@ -46,14 +44,8 @@ _COLUMNS = (
 
 def read_runs(folder: Path) -> list[dict[str, float]]:
     """The rows of `runs.csv` that have a measured suppression."""
-    note_input(path := folder / "runs.csv")
-    try:
-        rows = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())
-        return [{name: float(row[name]) for name in _COLUMNS} for row in rows if row["S_k1"]]
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path}: cannot be read ({error!r}). It must be a CSV table with the columns {', '.join(_COLUMNS)}."
-        ) from None
+    columns, _ = read_named_columns(folder / "runs.csv", _COLUMNS, skip_without="S_k1")
+    return [dict(zip(columns, row, strict=True)) for row in np.column_stack(list(columns.values())).tolist()]
 
 
 def _full_over_squeezed(model: GasModel, cosmology: Cosmology, hod: Array, to_stack: Array) -> Array:
