@@ -119,7 +119,10 @@ def test_fit_agrees_with_importance_sampling(real, bins, request):
     )
     posterior = fit(measurements)
     (R,), (sigma,) = posterior.R(K)
-    exact = importance_sample(measurements, gas_model(), np.random.default_rng(0), universes=80_000, hods=4)
+    universes, hods = (400_000, 8) if real else (80_000, 4)  # real data lie further out in the prior
+    exact = importance_sample(
+        measurements, gas_model(), np.random.default_rng(0), universes=universes, hods=hods
+    )
     assert exact.effective_samples > 500
     assert np.all(np.abs(R - exact.R) < 0.15 * sigma)
     assert sigma == pytest.approx(exact.R_sigma, rel=0.12)
