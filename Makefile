@@ -19,7 +19,7 @@ lint: .venv/.test
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/models.py $(MEASUREMENTS)
-	$(BIN)/python benchmarks/cobaya_steps.py
+	$(BIN)/python benchmarks/cobaya_steps.py $(MEASUREMENTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

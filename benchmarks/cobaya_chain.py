@@ -23,7 +23,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measurements", nargs="*", default=[str(EXAMPLE)], help="default: the bundled mock")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--stop", type=float, default=0.3, help="Cobaya's Rminus1_stop")
+    parser.add_argument("--stop", type=float, default=0.1, help="Cobaya's Rminus1_stop")
     arguments = parser.parse_args()
     mean, sigma = (each[0] for each in cobaya_ksz.fit(arguments.measurements, samples=20000).R([1.0, 5.0]))
     print("| run | R(1 h/Mpc) | R(5 h/Mpc) | means against `fit`, in sigma | steps | CPU time |")
