@@ -21,9 +21,10 @@ from cobaya.yaml import yaml_load_file
 from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.cli.output import add_force, staged_outputs
+from cobaya_ksz.cli.arguments import add_force
 from cobaya_ksz.hosts.cobaya_options import PREDICTION
 from cobaya_ksz.inference.prediction import Prediction
+from cobaya_ksz.output_files import staged_outputs
 
 THEORY, KSZ = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
 KIDS = "cosmosis2cobaya.likelihood.2pt.cosebis.simple_like.cosebis_like"

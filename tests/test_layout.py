@@ -3,7 +3,7 @@
 import ast
 
 LAYERS = [
-    {"arrays", "errors", "archive", "fitting", "input_files"},
+    {"arrays", "errors", "archive", "fitting", "input_files", "output_files"},
     {"physics"},
     {"measurement"},
     {"models", "maps"},

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from cobaya_ksz.cli.output import add_force, file_prefix, refuse_other_chains, staged_outputs, whole_number
+from cobaya_ksz.cli.arguments import add_force, file_prefix, whole_number
+from cobaya_ksz.output_files import refuse_other_chains, staged_outputs
 
 if TYPE_CHECKING:
     from cobaya_ksz.inference.analysis import Analysis

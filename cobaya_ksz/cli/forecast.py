@@ -6,8 +6,9 @@ from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING
 
-from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs, whole_number
+from cobaya_ksz.cli.arguments import add_force, file_prefix, whole_number
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.output_files import staged_outputs
 
 if TYPE_CHECKING:
     from cobaya_ksz.forecast.mock import Truth

@@ -4,8 +4,9 @@ import argparse
 import os
 from pathlib import Path
 
-from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs
+from cobaya_ksz.cli.arguments import add_force, file_prefix
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.output_files import staged_outputs
 
 _EXAMPLE = """\
 a settings file (docs/measure.md has every key):

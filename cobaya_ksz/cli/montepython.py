@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from cobaya_ksz.cli.output import add_force
+from cobaya_ksz.cli.arguments import add_force
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cobaya_ksz.cli.output import add_force, file_prefix, staged_outputs, whole_number
+from cobaya_ksz.cli.arguments import add_force, file_prefix, whole_number
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.output_files import staged_outputs
 
 if TYPE_CHECKING:
     from cobaya_ksz.models.gas.model import GasModel

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.montepython import NAME
+from cobaya_ksz.output_files import staged_outputs
 
 _CLASS = f'''"""Written by `cobaya-ksz montepython`. The code lives in the package cobaya_ksz."""
 
@@ -31,7 +32,8 @@ def install(root: Path, *, force: bool = False) -> Path:
     for path in stale:
         if path.exists() and not force:
             raise InputError(f"{path} exists and differs from ours. Move it, or overwrite it with --force.")
-    folder.mkdir(exist_ok=True)
-    for path in stale:
-        path.write_bytes(files[path])
+    if stale:
+        with staged_outputs(stale, force=force) as staged:
+            for path in stale:
+                (staged / path.name).write_bytes(files[path])
     return folder

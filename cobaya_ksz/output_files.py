@@ -1,6 +1,5 @@
 """Output files: no input is ever replaced, nothing else unasked, and never half of a set."""
 
-import argparse
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,10 +13,6 @@ from cobaya_ksz.input_files import kept_apart
 # What getdist reads along with PREFIX.txt. Its caches need no care: it drops one that is older than the chain.
 _OF_ANOTHER_CHAIN = r"[._][0-9]+\.txt|\.updated\.yaml|__full\.yaml|\.minimum|\.bestfit"
 _MARKS_A_CHAIN = (".paramnames", ".updated.yaml", "__full.yaml")
-
-
-def add_force(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-f", "--force", action="store_true", help="overwrite existing output")
 
 
 @contextmanager
@@ -86,17 +81,3 @@ def _swap(paths: Sequence[Path], new: Path, old: Path) -> None:
             elif not (new / path.name).exists():
                 path.unlink()
         raise
-
-
-def file_prefix(text: str) -> Path:
-    """An argument type: the start of the output files' names."""
-    if not Path(text).name or text.endswith(("/", "\\")):
-        raise argparse.ArgumentTypeError(f"{text!r} is a folder. Add a name for the files, as in output/lrg")
-    return Path(text)
-
-
-def whole_number(text: str) -> int:
-    """An argument type: a count or a seed."""
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
-    return int(text)
