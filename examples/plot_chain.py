@@ -7,6 +7,8 @@ from getdist import loadMCSamples, plots
 
 R_NAMES = {"ksz_R_k1": "R(1 h/Mpc)", "ksz_R_k5": "R(5 h/Mpc)"}
 COSMOLOGY_NAMES = ["omegam", "sigma8"]
+# Fast steps repeat each cosmology many times, which misleads getdist's own choice of smoothing.
+SETTINGS = {"ignore_rows": 0.3, "smooth_scale_1D": 0.5, "smooth_scale_2D": 0.5}
 
 
 def main() -> None:
@@ -14,7 +16,7 @@ def main() -> None:
     parser.add_argument("prefix", metavar="CHAIN_PREFIX", help="the `output` of the Cobaya run")
     prefix = parser.parse_args().prefix
     try:
-        samples = loadMCSamples(os.path.abspath(prefix), no_cache=True, settings={"ignore_rows": 0.3})
+        samples = loadMCSamples(os.path.abspath(prefix), no_cache=True, settings=SETTINGS)
     except OSError as error:
         parser.error(str(error))
     names = samples.getParamNames().list()
