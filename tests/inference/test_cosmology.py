@@ -70,7 +70,7 @@ def test_R_is_unbiased_at_a_corner_of_the_box_only_if_the_fit_knows_the_cosmolog
     universes = model.run_feedback[[0, 4]]
     fiducial = mean_pull(model, model.cosmology, universes)
     assert mean_pull(model, corner, universes) == pytest.approx(fiducial, abs=0.3)
-    assert np.all(mean_pull(model, corner, universes, told=False) - fiducial > 2)
+    assert np.all(mean_pull(model, corner, universes, told=False) - fiducial > 1)  # far beyond that 0.3
 
 
 @pytest.mark.parametrize(

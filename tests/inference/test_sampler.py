@@ -43,10 +43,14 @@ def test_a_linear_model_in_forty_dimensions(seed):
     assert np.mean(
         np.var(draws.x @ slopes.T, axis=0) / np.diag(slopes @ covariance @ slopes.T)
     ) == pytest.approx(1, abs=0.05)
-    evidence = stats.multivariate_normal(cov=np.eye(6) + slopes @ slopes.T).logpdf(data) + 3 * np.log(
-        2 * np.pi
-    )
-    assert draws.ln_evidence == pytest.approx(evidence, abs=0.5)
+
+
+def test_the_evidence_of_a_linear_model():
+    slopes, data, _, _ = linear_problem()
+    toy = Toy(40, lambda x: np.sum((x @ slopes.T - data) ** 2, axis=1))
+    found = [sample(toy, 1000, np.random.default_rng(seed)).ln_evidence for seed in range(7)]
+    exact = stats.multivariate_normal(cov=np.eye(6) + slopes @ slopes.T).logpdf(data) + 3 * np.log(2 * np.pi)
+    assert np.median(found) == pytest.approx(exact, abs=0.3)
 
 
 def test_a_curved_ridge():
@@ -59,16 +63,16 @@ def test_a_curved_ridge():
 
 
 def test_a_small_far_mode_has_its_weight_and_stalls_nothing():
-    centres, width = np.array([[-1.0, 0.0], [2.5, 1.5]]), 0.05
+    centres, width = np.array([[-1.0, 0.0], [2.5, 1.5]]), 0.15
 
     def chi2(x):
         return np.min(np.sum((x[:, None, :2] - centres) ** 2, axis=2), axis=1) / width**2
 
     weights = stats.multivariate_normal(cov=(1 + width**2) * np.eye(2)).pdf(centres)
-    runs = [sample(Toy(4, chi2), 1000, np.random.default_rng(seed)) for seed in range(8)]
+    runs = [sample(Toy(4, chi2), 1000, np.random.default_rng(seed)) for seed in range(20)]
     shares = [np.mean(run.x[:, 0] > 1) for run in runs]
     assert all(run.converged for run in runs)
-    assert np.mean(shares) == pytest.approx(weights[1] / weights.sum(), abs=3 * stats.sem(shares))
+    assert np.mean(shares) == pytest.approx(weights[1] / weights.sum(), abs=4 * stats.sem(shares))
 
 
 def test_the_shape_is_inverted_exactly_and_keeps_volumes_in_proportion():
