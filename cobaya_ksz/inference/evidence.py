@@ -25,7 +25,7 @@ _NODES_KEPT = 300
 
 
 def _mean_residuals(problem: Problem, x: Array) -> Array:
-    return np.concatenate(problem.residuals(problem.to_theta(x))[:2], axis=-1).mean(axis=0)
+    return problem.all_residuals(x).mean(axis=0)
 
 
 class _Node:

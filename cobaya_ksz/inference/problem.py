@@ -45,6 +45,10 @@ class Problem:
             seen.reshape(*theta.shape[:-1], -1) @ self.projection - self.data, spectra.misfit, spectra.allowed
         )
 
+    def all_residuals(self, x: Array) -> Array:
+        """The data's, then the galaxies', end to end."""
+        return np.concatenate(self.residuals(self.to_theta(x))[:2], axis=-1)
+
     @property
     def blocks(self) -> list[Array]:
         """The shared parameters' columns, then each galaxy sample's."""
@@ -81,12 +85,10 @@ class Problem:
         return kept[:count]
 
     def peak(self, start: Array, *, tolerance: float = 1e-3) -> Minimum:
-        """The posterior's highest point in x. Its residuals are the data's, then the galaxies'."""
-
-        def residuals(x: Array) -> Array:
-            return np.concatenate(self.residuals(self.to_theta(x))[:2], axis=-1)
-
-        return minimise(residuals, start, allowed=lambda x: np.isfinite(self.chi2(x)), tolerance=tolerance)
+        """The posterior's highest point in x. Its residuals are `all_residuals`."""
+        return minimise(
+            self.all_residuals, start, allowed=lambda x: np.isfinite(self.chi2(x)), tolerance=tolerance
+        )
 
     def with_data(self, values: Array) -> "Problem":
         """The same for other data, in the units of the measurements."""

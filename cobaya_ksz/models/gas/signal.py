@@ -1,7 +1,7 @@
 """The kSZ spectra of galaxy samples in the gas model, in one cosmology."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -71,7 +71,7 @@ class GasSignal:
         return self.hods.parameters
 
     def in_cosmology(self, cosmology: Cosmology) -> "GasSignal":
-        return GasSignal(self.model, self.fiducial, cosmology, self.samples, self.hods, self.depth_factors)
+        return replace(self, cosmology=cosmology)
 
     def __call__(self, feedback: Array, errors: Array, free: Array) -> tuple[Array, Array]:
         """C_bb of shape (sample, `MODEL_ELL`, n), and the galaxies' residuals of shape (residual, n).
