@@ -17,8 +17,8 @@ from cobaya import get_model
 from cobaya.model import Model
 from cobaya.yaml import yaml_dump, yaml_load_file
 
+from cobaya_ksz.adapters.cobaya_surrogate import SlowModel
 from cobaya_ksz.chains.proposals import draw_samples
-from cobaya_ksz.hosts.cobaya_surrogate import SlowModel
 from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.models.model_file import save_model
 from cobaya_ksz.physics.cosmology import CosmologyParameters

@@ -4,10 +4,10 @@ import numpy as np
 import pyccl
 from numpy.typing import ArrayLike
 
+from cobaya_ksz.adapters.ccl_tables import ccl_cosmology, nodes_for_R
+from cobaya_ksz.adapters.double_counting import refuse_feedback
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts.ccl_tables import ccl_cosmology, nodes_for_R
-from cobaya_ksz.hosts.double_counting import refuse_feedback
 from cobaya_ksz.inference.posterior import Posterior, sample_posterior
 
 

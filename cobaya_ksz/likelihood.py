@@ -5,9 +5,9 @@ from typing import Any
 from cobaya.likelihood import Likelihood
 
 from cobaya_ksz import __version__
+from cobaya_ksz.adapters.cobaya_internals import refusing
+from cobaya_ksz.adapters.cobaya_options import FINGERPRINT, LOGLIKE
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts.cobaya_internals import refusing
-from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, LOGLIKE
 
 
 class KSZLikelihood(Likelihood):

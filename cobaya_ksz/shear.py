@@ -11,13 +11,13 @@ from cobaya.log import get_logger
 from cobaya.theory import Provider
 
 from cobaya_ksz import __version__
+from cobaya_ksz.adapters import shear_files
+from cobaya_ksz.adapters.cobaya_helpers import reject
+from cobaya_ksz.adapters.cobaya_internals import refusing
+from cobaya_ksz.adapters.cobaya_options import cobaya_prior
+from cobaya_ksz.adapters.shear_best_fit import record_best_fit
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import CosmologyError, InputError
-from cobaya_ksz.hosts import shear_files
-from cobaya_ksz.hosts.cobaya_helpers import reject
-from cobaya_ksz.hosts.cobaya_internals import refusing
-from cobaya_ksz.hosts.cobaya_options import cobaya_prior
-from cobaya_ksz.hosts.shear_best_fit import record_best_fit
 from cobaya_ksz.models.interface import Parameter
 from cobaya_ksz.two_point.line_of_sight import Background, LineOfSight
 from cobaya_ksz.two_point.nuisances import nuisance_parameters

@@ -10,23 +10,23 @@ from cobaya.typing import unset_params
 from numpy.typing import ArrayLike
 
 from cobaya_ksz import __version__
-from cobaya_ksz.arrays import Array
-from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID
-from cobaya_ksz.errors import CosmologyError, InputError
-from cobaya_ksz.hosts import cobaya_internals as internals
-from cobaya_ksz.hosts.cobaya_boltzmann import Boltzmann, find_boltzmann
-from cobaya_ksz.hosts.cobaya_checks import check_model
-from cobaya_ksz.hosts.cobaya_helpers import CosmologyPart, DataPart, reject
-from cobaya_ksz.hosts.cobaya_options import (
+from cobaya_ksz.adapters import cobaya_internals as internals
+from cobaya_ksz.adapters.cobaya_boltzmann import Boltzmann, find_boltzmann
+from cobaya_ksz.adapters.cobaya_checks import check_model
+from cobaya_ksz.adapters.cobaya_helpers import CosmologyPart, DataPart, reject
+from cobaya_ksz.adapters.cobaya_options import (
     FINGERPRINT,
     PREDICTION,
     load_analysis,
     params_block,
     refuse_changed_files,
 )
-from cobaya_ksz.hosts.cobaya_receivers import Receivers
-from cobaya_ksz.hosts.cobaya_spectra import MATTER, Grid, Pair, SuppressibleInterpolator, traces_matter
-from cobaya_ksz.hosts.parameter_names import DERIVED_R
+from cobaya_ksz.adapters.cobaya_receivers import Receivers
+from cobaya_ksz.adapters.cobaya_spectra import MATTER, Grid, Pair, SuppressibleInterpolator, traces_matter
+from cobaya_ksz.adapters.parameter_names import DERIVED_R
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID
+from cobaya_ksz.errors import CosmologyError, InputError
 
 _R_PARAMS = {name: {"derived": True, "latex": latex} for name, latex in R_COLUMNS.items()}
 

@@ -33,8 +33,8 @@ MUTATIONS = [
         "(np.vecdot(unit, unit) -",
         "inference/test_sampler.py",
     ),
-    ("hosts/evaluation.py", "/ 2 - values[2]", "/ 2", "hosts/test_cosmology.py"),
-    ("theory.py", "power * self.get_baryon_suppression(k, z)", "power", "hosts/test_spectra.py"),
+    ("adapters/evaluation.py", "/ 2 - values[2]", "/ 2", "adapters/test_cosmology.py"),
+    ("theory.py", "power * self.get_baryon_suppression(k, z)", "power", "adapters/test_spectra.py"),
 ]
 
 

@@ -19,7 +19,7 @@ K, A = np.array([0.3, 1.0, 3.4]), np.array([0.5, 0.7, 1.0])
 @pytest.fixture(scope="module")
 def example(root):
     """In place of the bundled mock, whose posterior takes several times as long to sample."""
-    return root / "tests" / "hosts" / "mock_stack" / "stack.yaml"
+    return root / "tests" / "adapters" / "mock_stack" / "stack.yaml"
 
 
 @pytest.fixture(scope="module")

@@ -4,13 +4,13 @@ import ast
 from collections import defaultdict
 
 LAYERS = [
-    {"arrays", "errors", "archive", "fitting", "input_files", "output_files"},
-    {"physics"},
+    {"arrays", "errors", "fitting"},
+    {"io", "physics"},
     {"measurement"},
     {"models", "maps"},
     {"inference", "forecast", "two_point"},
     {"chains"},
-    {"hosts", "plots"},
+    {"adapters", "plots"},
     {"theory", "likelihood", "shear", "ccl", "montepython"},
     {"surrogate_mcmc"},
     {"training"},

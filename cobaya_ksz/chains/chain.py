@@ -19,7 +19,7 @@ from cobaya_ksz.arrays import Array
 from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID, ShearFit
 from cobaya_ksz.chains.convergence import BURN_IN, Convergence, effective_samples, r_minus_1
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.input_files import note_input
+from cobaya_ksz.io.input_files import note_input
 
 ONE_SIGMA = (0.158655, 0.841345)
 _FEWEST_ROWS = 10

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from cobaya_ksz import __version__
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.input_files import forget_inputs
+from cobaya_ksz.io.input_files import forget_inputs
 
 COMMANDS = {
     "fit": "the posterior on R(k, z) from kSZ measurements alone",

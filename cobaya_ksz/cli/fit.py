@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from cobaya_ksz.cli.arguments import add_force, file_prefix, whole_number
-from cobaya_ksz.output_files import refuse_other_chains, staged_outputs
+from cobaya_ksz.io.output_files import refuse_other_chains, staged_outputs
 
 if TYPE_CHECKING:
     from cobaya_ksz.inference.analysis import Analysis

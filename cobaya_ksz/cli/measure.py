@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cobaya_ksz.cli.arguments import add_force, file_prefix
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.output_files import staged_outputs
+from cobaya_ksz.io.output_files import staged_outputs
 
 _EXAMPLE = """\
 a settings file (docs/measure.md has every key):

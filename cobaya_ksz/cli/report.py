@@ -12,7 +12,7 @@ from cobaya_ksz.chains.convergence import BURN_IN, FEWEST_EFFECTIVE_SAMPLES, LAR
 from cobaya_ksz.chains.result_tables import latex_table, text_table, write_R_band, write_R_samples
 from cobaya_ksz.cli.arguments import add_force, file_prefix
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.output_files import staged_outputs
+from cobaya_ksz.io.output_files import staged_outputs
 from cobaya_ksz.plots.chains import plot_R, plot_shear, plot_triangle
 
 

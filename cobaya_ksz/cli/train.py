@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cobaya_ksz.cli.arguments import add_force, file_prefix
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.output_files import staged_outputs
+from cobaya_ksz.io.output_files import staged_outputs
 
 if TYPE_CHECKING:
     from cobaya_ksz.training.recipe import Recipe

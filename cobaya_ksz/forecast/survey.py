@@ -9,12 +9,12 @@ from pydantic import AfterValidator
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.tables import read_curve
+from cobaya_ksz.io.values import Interval, Label, Number, TableFile, Text, between
+from cobaya_ksz.io.yaml_files import Keys, checked, read_yaml
 from cobaya_ksz.measurement import Gaussian
 from cobaya_ksz.measurement.io.galaxy_keys import HODKeys
 from cobaya_ksz.measurement.io.schema import BandKeys, VelocityCorrelation
-from cobaya_ksz.measurement.io.tables import read_curve
-from cobaya_ksz.measurement.io.values import Interval, Label, Number, TableFile, Text, between
-from cobaya_ksz.measurement.io.yaml_files import Keys, checked, read_yaml
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.physics.constants import T_CMB_MUK
 from cobaya_ksz.physics.ranges import BB_RANGE

@@ -8,7 +8,7 @@ from scipy.special import chdtr, chdtrc
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io.words import rounded
+from cobaya_ksz.io.words import rounded
 from cobaya_ksz.measurement.types import (
     Bands,
     GasFractions,

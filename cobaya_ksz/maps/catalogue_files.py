@@ -8,11 +8,11 @@ from astropy import units
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.tables import Layouts, Table, read_table, requested_columns
+from cobaya_ksz.io.values import TableFile
+from cobaya_ksz.io.words import plain
 from cobaya_ksz.maps import fits_files
 from cobaya_ksz.maps.settings import CatalogueFile
-from cobaya_ksz.measurement.io.tables import Layouts, Table, read_table, requested_columns
-from cobaya_ksz.measurement.io.values import TableFile
-from cobaya_ksz.measurement.io.words import plain
 
 MAX_ROWS = 50_000_000
 _POSITIONS = (("ra_deg", "dec_deg"), ("ra", "dec"))

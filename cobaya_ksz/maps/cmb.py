@@ -7,10 +7,10 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.words import plain
 from cobaya_ksz.maps.grids import SkyMap, resample_mask
 from cobaya_ksz.maps.map_files import MapFile, read_map_file
 from cobaya_ksz.maps.settings import MAP_TO_B, MapSettings
-from cobaya_ksz.measurement.io.words import plain
 from cobaya_ksz.physics.constants import T_CMB_MUK
 
 MIN_F_SKY = 0.002

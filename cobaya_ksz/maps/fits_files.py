@@ -10,7 +10,7 @@ from typing import Any
 from astropy.io import fits
 
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io.limits import check_file
+from cobaya_ksz.io.limits import check_file
 
 SUFFIXES = (".fits", ".fit", ".fits.gz", ".fit.gz")
 MAX_BYTES = 50_000_000_000

@@ -11,10 +11,10 @@ from astropy.wcs import WCS, FITSFixedWarning
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.words import plain
 from cobaya_ksz.maps.car import CarGrid
 from cobaya_ksz.maps.fits_files import first_data
 from cobaya_ksz.maps.grids import HealpixGrid, SkyGrid
-from cobaya_ksz.measurement.io.words import plain
 
 MAX_NSIDE = 8192
 MAX_IMAGE_PIXELS = 10**9  # the whole sky at 0.5 arcmin

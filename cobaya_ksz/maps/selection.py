@@ -8,15 +8,15 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.tables import Table
+from cobaya_ksz.io.values import TableFile
+from cobaya_ksz.io.words import plain
 from cobaya_ksz.maps import uniformity
 from cobaya_ksz.maps.catalogue_files import read_galaxy_table, read_random_table
 from cobaya_ksz.maps.footprint import Points
 from cobaya_ksz.maps.grids import SkyMap, rotated
 from cobaya_ksz.maps.settings import CatalogueFile, Settings
 from cobaya_ksz.maps.template import Catalogue
-from cobaya_ksz.measurement.io.tables import Table
-from cobaya_ksz.measurement.io.values import TableFile
-from cobaya_ksz.measurement.io.words import plain
 
 MIN_GALAXIES = 1000
 MAX_POINTS = 200_000_000  # galaxies and randoms together, inside the mask

@@ -8,7 +8,9 @@ from typing import Annotated, ClassVar, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from cobaya_ksz.input_files import note_input
+from cobaya_ksz.io.input_files import note_input
+from cobaya_ksz.io.values import Interval, Label, NamedFile, TableFile, listed, one_of
+from cobaya_ksz.io.yaml_files import BadKey, Document, checked, read_yaml
 from cobaya_ksz.maps.grids import FRAMES
 from cobaya_ksz.measurement.io.schema import (
     TO_B,
@@ -18,8 +20,6 @@ from cobaya_ksz.measurement.io.schema import (
     Velocities,
     VelocityCorrelation,
 )
-from cobaya_ksz.measurement.io.values import Interval, Label, NamedFile, TableFile, listed, one_of
-from cobaya_ksz.measurement.io.yaml_files import BadKey, Document, checked, read_yaml
 
 MAP_TO_B = TO_B | {"mK": 1e3 * TO_B["muK"]}
 _File = TypeVar("_File", bound=NamedFile)

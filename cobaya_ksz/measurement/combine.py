@@ -9,14 +9,14 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.matrices import DataRows, read_square_matrix
+from cobaya_ksz.io.numpy_files import COVARIANCE_NAMES
+from cobaya_ksz.io.words import rounded
 from cobaya_ksz.measurement.fingerprint import fingerprint
 from cobaya_ksz.measurement.groups import share_galaxies, share_surveys
-from cobaya_ksz.measurement.io import limits
 from cobaya_ksz.measurement.io.data_rows import checked_covariance, inverse_gives
 from cobaya_ksz.measurement.io.load import load_measurement
-from cobaya_ksz.measurement.io.matrices import DataRows, read_square_matrix
-from cobaya_ksz.measurement.io.numpy_files import COVARIANCE_NAMES
-from cobaya_ksz.measurement.io.words import rounded
 from cobaya_ksz.measurement.types import (
     Bands,
     Galaxies,

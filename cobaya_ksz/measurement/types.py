@@ -9,14 +9,7 @@ from typing import Literal
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-
-
-@dataclass(frozen=True)
-class Gaussian:
-    """A mean and its error. An error of zero fixes the value."""
-
-    mean: float
-    sigma: float = 0.0
+from cobaya_ksz.io.values import Gaussian
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
-from cobaya_ksz.archive import read_archive, write_archive
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.archive import read_archive, write_archive
 from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.models.interface import Model
 from cobaya_ksz.models.network.migration import FORMAT_1_METHODS, from_format_1

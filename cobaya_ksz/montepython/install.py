@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.output_files import staged_outputs
 from cobaya_ksz.montepython import NAME
-from cobaya_ksz.output_files import staged_outputs
 
 _CLASS = f'''"""Written by `cobaya-ksz montepython`. The code lives in the package cobaya_ksz."""
 

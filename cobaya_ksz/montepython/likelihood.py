@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from cobaya_ksz.adapters.class_cosmology import LINEAR_RUN, class_cosmology
+from cobaya_ksz.adapters.evaluation import Evaluator
+from cobaya_ksz.adapters.parameter_names import DERIVED_R
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import CosmologyError, InputError
-from cobaya_ksz.hosts.class_cosmology import LINEAR_RUN, class_cosmology
-from cobaya_ksz.hosts.evaluation import Evaluator
-from cobaya_ksz.hosts.parameter_names import DERIVED_R
 from cobaya_ksz.montepython import NAME, refusals
 from cobaya_ksz.montepython.options import MontePythonOptions
 from cobaya_ksz.montepython.point_ratio import PointRatio

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, field_validator
 
+from cobaya_ksz.adapters.analysis_options import AnalysisOptions
+from cobaya_ksz.adapters.parameter_names import DERIVED
+from cobaya_ksz.adapters.starting_point import starting_point
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts.analysis_options import AnalysisOptions
-from cobaya_ksz.hosts.parameter_names import DERIVED
-from cobaya_ksz.hosts.starting_point import starting_point
 from cobaya_ksz.inference.analysis import Analysis
-from cobaya_ksz.measurement.io.values import listed
-from cobaya_ksz.measurement.io.yaml_files import checked
+from cobaya_ksz.io.values import listed
+from cobaya_ksz.io.yaml_files import checked
 from cobaya_ksz.montepython import NAME
 
 # MontePython cuts its lines at these, or writes them to log.param unescaped.

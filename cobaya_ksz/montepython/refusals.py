@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from cobaya_ksz.adapters.double_counting import refuse_feedback
+from cobaya_ksz.adapters.parameter_names import DERIVED, refuse_unknown_names
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts.double_counting import refuse_feedback
-from cobaya_ksz.hosts.parameter_names import DERIVED, refuse_unknown_names
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.montepython import NAME
 from cobaya_ksz.montepython.options import MontePythonOptions

@@ -12,9 +12,9 @@ from scipy.stats import qmc
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io.values import Number, NumberPair, Text, WholeNumber, between, chosen, one_of
-from cobaya_ksz.measurement.io.words import plain
-from cobaya_ksz.measurement.io.yaml_files import (
+from cobaya_ksz.io.values import Number, NumberPair, Text, WholeNumber, between, chosen, one_of
+from cobaya_ksz.io.words import plain
+from cobaya_ksz.io.yaml_files import (
     BadKey,
     Keys,
     checked,

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cobaya_ksz.archive import read_archive, write_archive
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.archive import read_archive, write_archive
 from cobaya_ksz.models.interface import MODEL_ELL
 from cobaya_ksz.physics.cosmology import CosmologyParameters
 from cobaya_ksz.physics.flamingo import Run

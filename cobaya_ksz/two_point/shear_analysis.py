@@ -9,8 +9,8 @@ from scipy.linalg import solve_triangular
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io.matrices import DataRows, read_square_matrix
-from cobaya_ksz.measurement.io.numpy_files import COVARIANCE_NAMES
+from cobaya_ksz.io.matrices import DataRows, read_square_matrix
+from cobaya_ksz.io.numpy_files import COVARIANCE_NAMES
 from cobaya_ksz.two_point.line_of_sight import Background, LineOfSight, Sources
 from cobaya_ksz.two_point.nuisances import named_nuisances, nuisance_parameters
 from cobaya_ksz.two_point.shear_options import LARGEST_SIGMA, CorrelatedShifts, ShearOptions

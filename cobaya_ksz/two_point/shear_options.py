@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
-from cobaya_ksz.measurement.io.values import between, listed
-from cobaya_ksz.measurement.io.yaml_files import Keys, checked, required
+from cobaya_ksz.io.values import between, listed
+from cobaya_ksz.io.yaml_files import Keys, checked, required
 
 # Wider than any survey's shifts and biases, and narrow enough to catch percentages and 1 + m.
 _LARGEST_MEAN, LARGEST_SIGMA = 0.3, 0.2

@@ -9,10 +9,10 @@ import pytest
 from getdist import loadMCSamples
 
 from cobaya_ksz import load_measurement
-from cobaya_ksz.archive import read_archive, write_archive
 from cobaya_ksz.cli import main
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.output_files import staged_outputs
+from cobaya_ksz.io.archive import read_archive, write_archive
+from cobaya_ksz.io.output_files import staged_outputs
 
 
 def contents(folder):

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import logsumexp
 
 from cobaya_ksz import fit
+from cobaya_ksz.adapters.best_fit import BestFit
 from cobaya_ksz.errors import CosmologyError
-from cobaya_ksz.hosts.best_fit import BestFit
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.measurement import Galaxies, Gaussian
 from cobaya_ksz.models.runs import gas_model, run_feedback

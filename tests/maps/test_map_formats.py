@@ -10,11 +10,11 @@ from astropy.io import fits
 from pixell import curvedsky, enmap
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.yaml_files import checked, read_yaml
 from cobaya_ksz.maps import cmb
 from cobaya_ksz.maps.grids import HealpixGrid, SkyMap, resample_mask
 from cobaya_ksz.maps.map_files import read_map_file
 from cobaya_ksz.maps.settings import MapSettings
-from cobaya_ksz.measurement.io.yaml_files import checked, read_yaml
 
 T_CMB_MUK = 2.7255e6
 DEGREE = np.pi / 180

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io import limits
 from cobaya_ksz.measurement import load_measurement
-from cobaya_ksz.measurement.io import limits
 
 BANDS = "ell_min,ell_max,cl,sigma\n1000,1999,2e-16,5e-17\n"
 PROFILE = "theta_arcmin T_muK_arcmin2 sigma\n1 0.2 0.1\n2 1 0.3\n3 2 0.5\n"

@@ -119,7 +119,7 @@ class Data:
 @pytest.fixture(scope="session")
 def example(root):
     """In place of the bundled mock, whose posterior takes several times as long to sample."""
-    return root / "tests" / "hosts" / "mock_stack" / "stack.yaml"
+    return root / "tests" / "adapters" / "mock_stack" / "stack.yaml"
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,8 @@ import yaml
 from cobaya import get_model
 from numpy.testing import assert_allclose
 
+from cobaya_ksz.adapters.parameter_names import DERIVED
 from cobaya_ksz.errors import CosmologyError
-from cobaya_ksz.hosts.parameter_names import DERIVED
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.montepython import NAME
 from cobaya_ksz.montepython.point_ratio import PointRatio

@@ -15,7 +15,7 @@ from cobaya.log import LoggedError
 from cobaya.yaml import yaml_load_file
 
 from cobaya_ksz import CosmicShear
-from cobaya_ksz.hosts import shear_files
+from cobaya_ksz.adapters import shear_files
 
 SHEAR = "cobaya_ksz.CosmicShear"
 RANGE = {"theta_range_arcmin": [2, 300]}

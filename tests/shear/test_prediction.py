@@ -172,7 +172,7 @@ def test_a_cosebis_window_is_the_direct_integral():
 
 
 def test_R_reaches_the_likelihood_and_follows_the_feedback(toy_survey, root, monkeypatch):
-    measurement = str(root / "tests" / "hosts" / "mock_stack" / "stack.yaml")
+    measurement = str(root / "tests" / "adapters" / "mock_stack" / "stack.yaml")
     info = {
         "theory": {"camb": {"extra_args": yaml_load_file(str(root / "yaml" / "parts" / "camb.yaml"))}},
         "likelihood": {

@@ -16,7 +16,7 @@ from cobaya_ksz.chains.convergence import effective_samples, r_minus_1
 from cobaya_ksz.cli import main
 from cobaya_ksz.inference.analysis import Analysis
 
-STACK = Path(__file__).parents[1] / "hosts/mock_stack/stack.yaml"
+STACK = Path(__file__).parents[1] / "adapters/mock_stack/stack.yaml"
 SHAPE = R_GRID.k_h_per_Mpc**2 / (4 + R_GRID.k_h_per_Mpc**2) / (1 + R_GRID.z[:, None] / 4)
 
 

@@ -12,9 +12,9 @@ from cobaya.log import LoggedError
 from cobaya.yaml import yaml_dump, yaml_load_file
 
 import cobaya_ksz
+from cobaya_ksz.adapters import cobaya_surrogate
 from cobaya_ksz.chains import proposals
 from cobaya_ksz.chains.surrogate import Surrogate
-from cobaya_ksz.hosts import cobaya_surrogate
 
 SAMPLER, SHEAR = "cobaya_ksz.SurrogateMCMC", "cobaya_ksz.CosmicShear"
 FREE = {
@@ -94,7 +94,7 @@ def test_with_ksz_and_useless_shear_it_returns_the_prior_and_the_R_of_fit(
     monkeypatch.setattr(cobaya_surrogate, "_ROUNDS", (12, 16))
     monkeypatch.setattr(proposals, "GROUPS", 400)
     monkeypatch.setattr(proposals, "_POINTS_PER_SPECTRUM", 3)
-    contents, measurement = two_point(), str(root / "tests" / "hosts" / "mock_stack" / "stack.yaml")
+    contents, measurement = two_point(), str(root / "tests" / "adapters" / "mock_stack" / "stack.yaml")
     contents["COVMAT"].data *= 1e6
     contents.writeto(tmp_path / "2pt.fits")
     info = yaml_load_file(str(root / "yaml" / "demo.yaml"))

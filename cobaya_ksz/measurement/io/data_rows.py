@@ -6,11 +6,11 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io import limits, numpy_files
-from cobaya_ksz.measurement.io.matrices import DataRows, read_square_matrix
+from cobaya_ksz.io import limits, numpy_files
+from cobaya_ksz.io.matrices import DataRows, read_square_matrix
+from cobaya_ksz.io.tables import Table
+from cobaya_ksz.io.words import rounded
 from cobaya_ksz.measurement.io.schema import MeasurementFile
-from cobaya_ksz.measurement.io.tables import Table
-from cobaya_ksz.measurement.io.words import rounded
 from cobaya_ksz.measurement.types import Selection
 
 _ROUNDING = 0.1  # how far a published error, perhaps of one digit or two, may be from the matrix's

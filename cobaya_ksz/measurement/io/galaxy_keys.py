@@ -8,15 +8,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from cobaya_ksz.measurement.io import limits
-from cobaya_ksz.measurement.io.values import (
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.values import (
     Interval,
     TableFile,
     Uncertain,
     between,
     error_up_to,
 )
-from cobaya_ksz.measurement.io.yaml_files import BadKey, Keys
+from cobaya_ksz.io.yaml_files import BadKey, Keys
 from cobaya_ksz.measurement.types import Galaxies, Gaussian
 from cobaya_ksz.physics.hod import HOD_LIMITS
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.tables import Table, read_curve, read_table
+from cobaya_ksz.io.values import TableFile
+from cobaya_ksz.io.words import plain
 from cobaya_ksz.measurement.descriptions import is_described
-from cobaya_ksz.measurement.io import limits
 from cobaya_ksz.measurement.io.galaxy_keys import GalaxyKeys
 from cobaya_ksz.measurement.io.schema import KSZFile, LensingFile
-from cobaya_ksz.measurement.io.tables import Table, read_curve, read_table
-from cobaya_ksz.measurement.io.values import TableFile
-from cobaya_ksz.measurement.io.words import plain
 from cobaya_ksz.measurement.types import Galaxies, GalaxySpectrum, HODPrior
 
 # In order of preference. `z` and `n_z` leave open what they hold, and the others say it.

@@ -6,14 +6,15 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io import limits, numpy_files
+from cobaya_ksz.io.tables import Table, read_curve, read_table
+from cobaya_ksz.io.values import TableFile
+from cobaya_ksz.io.words import rounded
 from cobaya_ksz.measurement.binning import gaussian_beam, top_hat_bands
-from cobaya_ksz.measurement.io import limits, numpy_files, sacc_files
+from cobaya_ksz.measurement.io import sacc_files
 from cobaya_ksz.measurement.io.data_rows import read_covariance, select_rows
 from cobaya_ksz.measurement.io.galaxy_tables import read_galaxies
 from cobaya_ksz.measurement.io.schema import TO_B, TO_C, BandpowersFile, BeamKeys, KSZFile, StackFile
-from cobaya_ksz.measurement.io.tables import Table, read_curve, read_table
-from cobaya_ksz.measurement.io.values import TableFile
-from cobaya_ksz.measurement.io.words import rounded
 from cobaya_ksz.measurement.types import Apertures, Bands, KSZMeasurement, Selection
 from cobaya_ksz.physics.constants import ARCMIN_RAD
 from cobaya_ksz.physics.ranges import HIGHEST_ELL

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.words import plain
+from cobaya_ksz.io.yaml_files import checked, lookup, read_yaml
 from cobaya_ksz.measurement.fingerprint import fingerprint
 from cobaya_ksz.measurement.io import ksz, probes, schema
-from cobaya_ksz.measurement.io.words import plain
-from cobaya_ksz.measurement.io.yaml_files import checked, lookup, read_yaml
 from cobaya_ksz.measurement.types import Measurement
 
 _KINDS: dict[str, tuple[type[schema.MeasurementFile], Callable[[Any], Measurement]]] = {

@@ -4,13 +4,13 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.tables import Table, read_table
+from cobaya_ksz.io.values import TableFile
+from cobaya_ksz.io.words import plain, rounded
+from cobaya_ksz.io.yaml_files import lookup
 from cobaya_ksz.measurement.io.data_rows import read_covariance, select_rows
 from cobaya_ksz.measurement.io.galaxy_tables import read_galaxies
 from cobaya_ksz.measurement.io.schema import GasFractionFile, LensingFile
-from cobaya_ksz.measurement.io.tables import Table, read_table
-from cobaya_ksz.measurement.io.values import TableFile
-from cobaya_ksz.measurement.io.words import plain, rounded
-from cobaya_ksz.measurement.io.yaml_files import lookup
 from cobaya_ksz.measurement.types import GasFractions, Lensing
 from cobaya_ksz.physics.ranges import LENSING_RANGE_MPC_H, Z_RANGE
 

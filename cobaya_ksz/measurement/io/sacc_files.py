@@ -8,9 +8,9 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io import limits
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.tables import Table
 from cobaya_ksz.measurement.io.schema import SpectrumFile
-from cobaya_ksz.measurement.io.tables import Table
 from cobaya_ksz.measurement.types import Bands
 
 _SIGNATURES = (b"SIMPLE  =", b"\x89HDF", b"\x1f\x8b")  # FITS, HDF5 and gzip

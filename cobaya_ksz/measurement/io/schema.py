@@ -7,8 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, model_validator
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.measurement.io.galaxy_keys import GalaxyKeys
-from cobaya_ksz.measurement.io.values import (
+from cobaya_ksz.io.values import (
     Interval,
     Label,
     NamedFile,
@@ -21,7 +20,8 @@ from cobaya_ksz.measurement.io.values import (
     error_up_to,
     one_of,
 )
-from cobaya_ksz.measurement.io.yaml_files import BadKey, Document, Keys, required
+from cobaya_ksz.io.yaml_files import BadKey, Document, Keys, required
+from cobaya_ksz.measurement.io.galaxy_keys import GalaxyKeys
 from cobaya_ksz.measurement.types import Apertures, Gaussian
 from cobaya_ksz.physics.constants import C_KM_S, T_CMB_MUK
 from cobaya_ksz.physics.ranges import BB_RANGE, HIGHEST_ELL, Z_RANGE

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from cobaya_ksz.measurement.io.values import Text, chosen
-from cobaya_ksz.measurement.io.words import plain
-from cobaya_ksz.measurement.io.yaml_files import Keys, checked, lookup, read_yaml
+from cobaya_ksz.io.values import Text, chosen
+from cobaya_ksz.io.words import plain
+from cobaya_ksz.io.yaml_files import Keys, checked, lookup, read_yaml
 from cobaya_ksz.training.calibration.fits_file import read_fits
 from cobaya_ksz.training.calibration.population import BARYONIFICATION
 

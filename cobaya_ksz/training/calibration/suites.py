@@ -8,7 +8,7 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io.text_tables import read_named_columns
+from cobaya_ksz.io.text_tables import read_named_columns
 from cobaya_ksz.physics.cosmology import Cosmology, CosmologyParameters, compute_cosmology
 from cobaya_ksz.physics.halos import Halos
 from cobaya_ksz.physics.interpolation import RGrid

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cobaya_ksz.archive import read_archive, write_archive
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.archive import read_archive, write_archive
 
 _KIND = "lightcone checkpoint"
 _VERSION = 1

@@ -6,10 +6,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
+from cobaya_ksz.io.values import InputPath, Number, Text, WholeNumber, between, one_of
+from cobaya_ksz.io.yaml_files import BadKey, Keys, checked
 from cobaya_ksz.maps.estimators import GALAXY_ELL_MAX, GALAXY_ELL_MIN
 from cobaya_ksz.maps.harmonics import EqualBands
-from cobaya_ksz.measurement.io.values import InputPath, Number, Text, WholeNumber, between, one_of
-from cobaya_ksz.measurement.io.yaml_files import BadKey, Keys, checked
 from cobaya_ksz.training.recipe import Recipe
 
 

@@ -11,8 +11,8 @@ from cobaya_ksz.arrays import Array
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.inference.projection import projection
 from cobaya_ksz.inference.sampler import sample
+from cobaya_ksz.io.text_tables import read_named_columns
 from cobaya_ksz.measurement import Gaussian, HODPrior, KSZMeasurement, Lensing
-from cobaya_ksz.measurement.io.text_tables import read_named_columns
 from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.models.interface import MODEL_ELL
 from cobaya_ksz.physics.cosmology import Cosmology, CosmologyParameters, compute_cosmology

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from cobaya.theory import HelperTheory, Provider, Theory
 
+from cobaya_ksz.adapters.best_fit import BestFit
+from cobaya_ksz.adapters.cobaya_boltzmann import Boltzmann
+from cobaya_ksz.adapters.cobaya_checks import prepare_minimizer
+from cobaya_ksz.adapters.cobaya_internals import Requirements, minimizers, refusing
+from cobaya_ksz.adapters.cobaya_options import FINGERPRINT, LOGLIKE, NORMALISATION, PREDICTION
+from cobaya_ksz.adapters.evaluation import Evaluator
+from cobaya_ksz.adapters.parameter_names import DERIVED_TERMS
 from cobaya_ksz.errors import CosmologyError
-from cobaya_ksz.hosts.best_fit import BestFit
-from cobaya_ksz.hosts.cobaya_boltzmann import Boltzmann
-from cobaya_ksz.hosts.cobaya_checks import prepare_minimizer
-from cobaya_ksz.hosts.cobaya_internals import Requirements, minimizers, refusing
-from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, LOGLIKE, NORMALISATION, PREDICTION
-from cobaya_ksz.hosts.evaluation import Evaluator
-from cobaya_ksz.hosts.parameter_names import DERIVED_TERMS
 from cobaya_ksz.inference.analysis import Analysis
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from cobaya_ksz.adapters.parameter_names import DERIVED_TERMS
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import CosmologyError
-from cobaya_ksz.hosts.parameter_names import DERIVED_TERMS
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.inference.prediction import Prediction
 

@@ -7,8 +7,8 @@ import numpy as np
 from cobaya.theories.cosmo import PowerSpectrumInterpolator
 from scipy.interpolate import RectBivariateSpline
 
+from cobaya_ksz.adapters.nodes import subdivided
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.hosts.nodes import subdivided
 
 Grid = tuple[Array, Array, Array]  # k in 1/Mpc, z, and P of shape (z, k)
 Pair = tuple[str, str]

@@ -12,13 +12,13 @@ from cobaya.theories.cosmo import BoltzmannBase
 from cobaya.theory import Theory
 from cobaya.tools import str_to_list
 
+from cobaya_ksz.adapters import cobaya_internals as internals
+from cobaya_ksz.adapters.camb_cosmology import camb_cosmology
+from cobaya_ksz.adapters.class_cosmology import class_cosmology
+from cobaya_ksz.adapters.cobaya_internals import POWER_SPECTRA, Requirements
+from cobaya_ksz.adapters.cobaya_spectra import Pair
+from cobaya_ksz.adapters.double_counting import refuse_feedback
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts import cobaya_internals as internals
-from cobaya_ksz.hosts.camb_cosmology import camb_cosmology
-from cobaya_ksz.hosts.class_cosmology import class_cosmology
-from cobaya_ksz.hosts.cobaya_internals import POWER_SPECTRA, Requirements
-from cobaya_ksz.hosts.cobaya_spectra import Pair
-from cobaya_ksz.hosts.double_counting import refuse_feedback
 from cobaya_ksz.physics.cosmology import LINEAR_K_MAX, Cosmology
 
 

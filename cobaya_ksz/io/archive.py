@@ -12,7 +12,7 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.input_files import note_input
+from cobaya_ksz.io.input_files import note_input
 
 
 def write_archive(

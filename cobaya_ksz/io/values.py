@@ -11,10 +11,17 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, ValidationInfo, model_validator
 
-from cobaya_ksz.input_files import note_input
-from cobaya_ksz.measurement.io.words import plain, to_number
-from cobaya_ksz.measurement.io.yaml_files import Document
-from cobaya_ksz.measurement.types import Gaussian
+from cobaya_ksz.io.input_files import note_input
+from cobaya_ksz.io.words import plain, to_number
+from cobaya_ksz.io.yaml_files import Document
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """A mean and its error. An error of zero fixes the value."""
+
+    mean: float
+    sigma: float = 0.0
 
 
 def _number(value: Any, form: str = "a number") -> float:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io import limits
-from cobaya_ksz.measurement.io.text_cells import (
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.text_cells import (
     SEPARATORS,
     Line,
     from_first_numbers,
@@ -18,7 +18,7 @@ from cobaya_ksz.measurement.io.text_cells import (
     to_numbers,
     without_empty_end,
 )
-from cobaya_ksz.measurement.io.words import find_column
+from cobaya_ksz.io.words import find_column
 
 Columns = tuple[dict[str, Array], list[str]]  # those wanted, and the text of the first
 

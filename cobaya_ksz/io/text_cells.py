@@ -10,8 +10,8 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io import limits
-from cobaya_ksz.measurement.io.words import NUMBER, plain, to_number
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.words import NUMBER, plain, to_number
 
 SEPARATORS = (";", "|", "&", ",", " ", "\t")
 _SPREADSHEET_ERROR = r"#(?:N/A|NAME\?|[A-Z/0]+!|#{3,}[,;\t])"  # a damaged cell, which must not hide its row

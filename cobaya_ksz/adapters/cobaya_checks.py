@@ -5,10 +5,10 @@ from cobaya.likelihood import AbsorbUnusedParamsLikelihood
 from cobaya.model import Model
 from cobaya.samplers.minimize import Minimize
 
+from cobaya_ksz.adapters import cobaya_internals as internals
+from cobaya_ksz.adapters.cobaya_options import FINGERPRINT, LOGLIKE, refuse_changed_files
+from cobaya_ksz.adapters.parameter_names import DERIVED, refuse_unknown_names
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts import cobaya_internals as internals
-from cobaya_ksz.hosts.cobaya_options import FINGERPRINT, LOGLIKE, refuse_changed_files
-from cobaya_ksz.hosts.parameter_names import DERIVED, refuse_unknown_names
 from cobaya_ksz.inference.analysis import Analysis
 
 # With Cobaya's 0.05, BOBYQA stops on the posterior's curved ridge, 0.7 sigma of a broad prior from the best sigma8.

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from cobaya.model import LogPosterior, Model
 
+from cobaya_ksz.adapters import cobaya_internals as internals
 from cobaya_ksz.chains.columns import ShearFit
-from cobaya_ksz.hosts import cobaya_internals as internals
 
 
 def record_best_fit(model: Model, shear: Any) -> None:

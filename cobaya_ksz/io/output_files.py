@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.input_files import kept_apart
+from cobaya_ksz.io.input_files import kept_apart
 
 # What getdist reads along with PREFIX.txt. Its caches need no care: it drops one that is older than the chain.
 _OF_ANOTHER_CHAIN = r"[._][0-9]+\.txt|\.updated\.yaml|__full\.yaml|\.minimum|\.bestfit"

@@ -9,9 +9,9 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io import numpy_files
-from cobaya_ksz.measurement.io.text_matrices import LabelledMatrix, read_text_matrix
-from cobaya_ksz.measurement.io.words import plain
+from cobaya_ksz.io import numpy_files
+from cobaya_ksz.io.text_matrices import LabelledMatrix, read_text_matrix
+from cobaya_ksz.io.words import plain
 
 _NUMBER = re.compile(r"[0-9]+(?:[.,][0-9]+)?(?:[eE][-+][0-9]+)?")
 _R_COUNTER = re.compile(r"V[0-9]+|\[,?[0-9]+,?\]")

@@ -12,8 +12,8 @@ import yaml
 from pydantic import TypeAdapter, ValidationError, ValidationInfo, model_validator
 
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io import limits
-from cobaya_ksz.measurement.io.words import plain
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.words import plain
 
 _Keys = TypeVar("_Keys", bound="Keys")
 # Our words for pydantic's own findings, by the start of their type.

@@ -6,10 +6,10 @@ import numpy as np
 from cobaya.model import Model
 from cobaya.theory import Theory
 
+from cobaya_ksz.adapters import cobaya_internals as internals
+from cobaya_ksz.adapters.cobaya_options import LOGLIKE
+from cobaya_ksz.adapters.cobaya_spectra import Pair, feels_feedback, traces_matter
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts import cobaya_internals as internals
-from cobaya_ksz.hosts.cobaya_options import LOGLIKE
-from cobaya_ksz.hosts.cobaya_spectra import Pair, feels_feedback, traces_matter
 
 
 class Receivers:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from cobaya.model import LogPosterior, Model
 
+from cobaya_ksz.adapters.cobaya_options import PREDICTION
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.chains.proposals import rough_groups
 from cobaya_ksz.chains.surrogate import Anchored, Evaluations, Part, Roles, Surrogate
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts.cobaya_options import PREDICTION
 from cobaya_ksz.models.interface import Parameter
 
 _MOST_COSMOLOGICAL = 8

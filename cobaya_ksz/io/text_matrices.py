@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io import limits
-from cobaya_ksz.measurement.io.text_cells import (
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.text_cells import (
     from_first_numbers,
     is_number,
     read_lines,

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from cobaya_ksz.adapters.analysis_options import AnalysisOptions
+from cobaya_ksz.adapters.parameter_names import DERIVED
+from cobaya_ksz.adapters.starting_point import starting_point
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.hosts.analysis_options import AnalysisOptions
-from cobaya_ksz.hosts.parameter_names import DERIVED
-from cobaya_ksz.hosts.starting_point import starting_point
 from cobaya_ksz.inference.analysis import Analysis
+from cobaya_ksz.io.yaml_files import checked
 from cobaya_ksz.measurement import load_measurements
-from cobaya_ksz.measurement.io.yaml_files import checked
 from cobaya_ksz.models.interface import Parameter
 from cobaya_ksz.models.model_file import load_model
 

@@ -1,6 +1,6 @@
 """Everything that leans on what Cobaya 3.6 does not promise. Read this file against each new Cobaya.
 
-Nothing here has a fallback: a name that Cobaya drops raises, and tests/hosts pins each behaviour.
+Nothing here has a fallback: a name that Cobaya drops raises, and tests/adapters pins each behaviour.
 """
 
 import gc

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.input_files import note_input
+from cobaya_ksz.io.input_files import note_input
 
 YAML_BYTES = 100_000
 TEXT_BYTES = 50_000_000

@@ -11,8 +11,8 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io import limits
-from cobaya_ksz.measurement.io.words import find_column
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.words import find_column
 
 NUMPY_SUFFIXES = (".npz", ".npy")
 COVARIANCE_NAMES = ("covariance", "cov")

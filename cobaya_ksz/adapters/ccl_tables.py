@@ -3,8 +3,8 @@
 import numpy as np
 import pyccl
 
+from cobaya_ksz.adapters.nodes import subdivided
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.hosts.nodes import subdivided
 from cobaya_ksz.physics.cosmology import BACKGROUND_Z, LINEAR_K_MAX, Cosmology
 
 _LINEAR_K_PER_MPC = np.geomspace(1e-4, LINEAR_K_MAX, 500)

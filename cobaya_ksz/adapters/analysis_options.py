@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, StrictBool
 
-from cobaya_ksz.measurement.io.values import listed
-from cobaya_ksz.measurement.io.yaml_files import Keys
+from cobaya_ksz.io.values import listed
+from cobaya_ksz.io.yaml_files import Keys
 
 
 def _file_name(value: Any) -> str:

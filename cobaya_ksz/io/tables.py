@@ -8,10 +8,10 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.io import limits, numpy_files, text_tables
-from cobaya_ksz.measurement.io.values import TableFile
-from cobaya_ksz.measurement.io.words import find_column, plain
-from cobaya_ksz.measurement.io.yaml_files import BadKey, respelled
+from cobaya_ksz.io import limits, numpy_files, text_tables
+from cobaya_ksz.io.values import TableFile
+from cobaya_ksz.io.words import find_column, plain
+from cobaya_ksz.io.yaml_files import BadKey, respelled
 
 Layouts = Sequence[Sequence[str]]
 

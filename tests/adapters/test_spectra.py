@@ -6,7 +6,7 @@ from cobaya import get_model
 from cobaya.theories.cosmo import BoltzmannBase, PowerSpectrumInterpolator
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cobaya_ksz.hosts.cobaya_spectra import SuppressibleInterpolator
+from cobaya_ksz.adapters.cobaya_spectra import SuppressibleInterpolator
 
 THEORY = "cobaya_ksz.KSZSuppression"
 MATTER = ("delta_tot", "delta_tot")

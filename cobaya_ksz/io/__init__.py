@@ -1,0 +1,1 @@
+"""Tables, matrices, YAML, archives and safe outputs. Nothing here knows about gas."""
