@@ -17,11 +17,11 @@ from cobaya import get_model
 from cobaya.model import Model
 from cobaya.yaml import yaml_dump, yaml_load_file
 
-from cobaya_ksz.adapters.cobaya_surrogate import SlowModel
-from cobaya_ksz.chains.proposals import draw_samples
 from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.models.model_file import save_model
 from cobaya_ksz.physics.cosmology import CosmologyParameters
+from cobaya_ksz.surrogate.learning import SlowModel
+from cobaya_ksz.surrogate.proposals import draw_samples
 from cobaya_ksz.training.calibration.fits_file import read_fits
 from cobaya_ksz.training.calibration.population import build_model
 from cobaya_ksz.validation.gas_model.mocks import mock_stack

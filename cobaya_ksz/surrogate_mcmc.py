@@ -11,12 +11,12 @@ from scipy.special import logsumexp
 
 from cobaya_ksz import __version__
 from cobaya_ksz.adapters.cobaya_internals import refusing
-from cobaya_ksz.adapters.cobaya_surrogate import SlowModel, ln_likelihood
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.chains.convergence import BURN_IN, effective_samples
-from cobaya_ksz.chains.proposals import draw_groups
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.shear import CosmicShear
+from cobaya_ksz.surrogate.learning import SlowModel, ln_likelihood
+from cobaya_ksz.surrogate.proposals import draw_groups
 from cobaya_ksz.theory import KSZSuppression
 
 _REPORT_EVERY, _LOWEST_ACCEPTANCE = 100, 0.1

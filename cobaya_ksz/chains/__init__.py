@@ -1,1 +1,1 @@
-"""Chains of shear, kSZ and cosmology together: proposing their points, and reading them."""
+"""Reading the chains that Cobaya wrote."""

@@ -12,9 +12,8 @@ from cobaya.log import LoggedError
 from cobaya.yaml import yaml_dump, yaml_load_file
 
 import cobaya_ksz
-from cobaya_ksz.adapters import cobaya_surrogate
-from cobaya_ksz.chains import proposals
-from cobaya_ksz.chains.surrogate import Surrogate
+from cobaya_ksz.surrogate import learning, proposals
+from cobaya_ksz.surrogate.model import Surrogate
 
 SAMPLER, SHEAR = "cobaya_ksz.SurrogateMCMC", "cobaya_ksz.CosmicShear"
 FREE = {
@@ -26,7 +25,7 @@ FREE = {
 
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
-    monkeypatch.setattr(cobaya_surrogate, "_ROUNDS", (6, 6, 8))
+    monkeypatch.setattr(learning, "_ROUNDS", (6, 6, 8))
 
 
 @pytest.fixture(scope="module")
@@ -90,8 +89,8 @@ def test_it_resumes_and_keeps_its_rows_and_its_best_fit(toy_info, toy_survey, tm
 def test_with_ksz_and_useless_shear_it_returns_the_prior_and_the_R_of_fit(
     two_point, root, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(cobaya_surrogate, "_SPECTRA", 1)
-    monkeypatch.setattr(cobaya_surrogate, "_ROUNDS", (12, 16))
+    monkeypatch.setattr(learning, "_SPECTRA", 1)
+    monkeypatch.setattr(learning, "_ROUNDS", (12, 16))
     monkeypatch.setattr(proposals, "GROUPS", 400)
     monkeypatch.setattr(proposals, "_POINTS_PER_SPECTRUM", 3)
     contents, measurement = two_point(), str(root / "tests" / "adapters" / "mock_stack" / "stack.yaml")

@@ -5,9 +5,9 @@ from itertools import islice
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.chains.surrogate import Surrogate
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.swarm import SAMPLE_MEMORY, STAGE_MEMORY, Swarm
+from cobaya_ksz.surrogate.model import Surrogate
 
 GROUPS = 1000  # drawn at once. Fewer would not show the shape of the posterior
 _SPECTRA, _POINTS_PER_SPECTRUM = 2, 6  # in a group: amplitudes and tilts, and fast parameters for each

@@ -10,10 +10,10 @@ from cobaya.model import LogPosterior, Model
 
 from cobaya_ksz.adapters.cobaya_options import PREDICTION
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.chains.proposals import rough_groups
-from cobaya_ksz.chains.surrogate import Anchored, Evaluations, Part, Roles, Surrogate
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.models.interface import Parameter
+from cobaya_ksz.surrogate.model import Anchored, Evaluations, Part, Roles, Surrogate
+from cobaya_ksz.surrogate.proposals import rough_groups
 
 _MOST_COSMOLOGICAL = 8
 _R_K_H_PER_MPC, _R_Z = (0.3, 1.0, 3.0, 10.0), (0.0, 0.4, 1.0)
