@@ -14,7 +14,7 @@ _HOME = {
     "SurrogateMCMC": "surrogate_mcmc",
     "fit": "inference.posterior",
     "load_chain": "chains.chain",
-    "load_measurement": "measurement",
+    "load_measurement": "probes",
     "load_model": "models.model_file",
 }
 __all__ = list(_HOME)

@@ -11,9 +11,9 @@ from cobaya_ksz.adapters.starting_point import starting_point
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.io.yaml_files import checked
-from cobaya_ksz.measurement import load_measurements
 from cobaya_ksz.models.interface import Parameter
 from cobaya_ksz.models.model_file import load_model
+from cobaya_ksz.probes import load_measurements
 
 # A fixed parameter holds the hash of the data and the model: `post` never replaces one, as it does an option.
 FINGERPRINT = "ksz_fingerprint"

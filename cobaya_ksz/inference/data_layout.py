@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.measurement import GasFractions, KSZMeasurement, Lensing, Measurement, sample_groups
+from cobaya_ksz.measurement import KSZMeasurement, Lensing, Measurement, sample_groups
 from cobaya_ksz.models.interface import Observed
 from cobaya_ksz.models.sample import GalaxySample
 from cobaya_ksz.physics.cosmology import Cosmology
+from cobaya_ksz.probes import Probe
+from cobaya_ksz.probes.kinds import PROBES, probe_of
 
-PROBES = {KSZMeasurement: "kSZ", Lensing: "lensing", GasFractions: "gas fractions"}
+_File = TypeVar("_File", bound=Measurement)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,53 +24,68 @@ class DataLayout:
 
     measurements: Sequence[Measurement]
     slices: list[slice]  # each file's rows
-    ksz: dict[int, KSZMeasurement]
-    lensing: dict[int, Lensing]
-    gas_fractions: dict[int, GasFractions]
     groups: list[list[int]]  # the files of each galaxy sample
     samples: list[GalaxySample]
+    fiducial: Cosmology
 
     @staticmethod
     def build(measurements: Sequence[Measurement], fiducial: Cosmology) -> "DataLayout":
         """Of checked measurements, in their order. `fiducial` turns a `z_range` into a distribution."""
-        ends, files = (
+        ends, groups = (
             np.cumsum([len(each.data) for each in measurements]).tolist(),
-            dict(enumerate(measurements)),
+            sample_groups(measurements),
         )
-        groups = sample_groups(measurements)
         return DataLayout(
             measurements,
             [slice(end - len(each.data), end) for each, end in zip(measurements, ends, strict=True)],
-            {index: each for index, each in files.items() if isinstance(each, KSZMeasurement)},
-            {index: each for index, each in files.items() if isinstance(each, Lensing)},
-            {index: each for index, each in files.items() if isinstance(each, GasFractions)},
             groups,
             [GalaxySample.of(measurements[group[0]], fiducial) for group in groups],
+            fiducial,
         )
+
+    def files(self, kind: type[_File]) -> dict[int, _File]:
+        """The measurements of one type."""
+        return {index: each for index, each in enumerate(self.measurements) if isinstance(each, kind)}
+
+    @property
+    def ksz(self) -> dict[int, KSZMeasurement]:
+        """The bandpowers and stacks."""
+        return self.files(KSZMeasurement)
+
+    @cached_property
+    def probes(self) -> dict[Probe, list[int]]:
+        """Each kind of data that is there, with its files, in the order of `PROBES`."""
+        kinds, probes, z = [probe_of(each) for each in self.measurements], {}, self.redshifts
+        for kind in sorted(set(kinds), key=PROBES.index):
+            own = [index for index, each in enumerate(kinds) if each is kind]
+            files, samples = [self.measurements[index] for index in own], list(map(self.sample_of, own))
+            probes[kind(files, samples, z[own], self.measurements, self.fiducial)] = own
+        return probes
 
     def rows(self, files: Iterable[int]) -> Array:
         """The indices of these files' data."""
         return np.r_[(slice(0), *(self.slices[index] for index in files))].astype(int)
 
     def sample_of(self, file: int) -> int:
-        """The index of a kSZ or lensing file's galaxy sample."""
-        return next(index for index, files in enumerate(self.groups) if file in files)
+        """The index of a file's galaxy sample, or -1 if it has no galaxies."""
+        return next((index for index, files in enumerate(self.groups) if file in files), -1)
 
     @property
     def observed(self) -> Observed:
         """What a model must give for these files."""
-        lensing = [(self.sample_of(index), each) for index, each in self.lensing.items()]
-        return Observed(self.samples, lensing, list(self.gas_fractions.values()))
+        lensing = [(self.sample_of(index), each) for index, each in self.files(Lensing).items()]
+        others = [each for index, each in enumerate(self.measurements) if self.sample_of(index) < 0]
+        return Observed(self.samples, lensing, others)
 
     @property
     def redshifts(self) -> Array:
         """Each file's mean redshift."""
-        return np.array(
-            [
-                each.z.mean() if isinstance(each, GasFractions) else self.samples[self.sample_of(index)].z
-                for index, each in enumerate(self.measurements)
-            ]
-        )
+        samples = map(self.sample_of, range(len(self.measurements)))
+        sources: list[Any] = [
+            each if sample < 0 else self.samples[sample]
+            for each, sample in zip(self.measurements, samples, strict=True)
+        ]
+        return np.array([np.mean(each.z) for each in sources])
 
     @property
     def file_rows(self) -> list[Array]:
@@ -81,8 +100,7 @@ class DataLayout:
     @property
     def probe_rows(self) -> dict[str, Array]:
         """The rows of each probe that is there, by its name."""
-        files = zip(PROBES.values(), ([*self.ksz], [*self.lensing], [*self.gas_fractions]), strict=True)
-        return {name: self.rows(indices) for name, indices in files if indices}
+        return {probe.name: self.rows(files) for probe, files in self.probes.items()}
 
     @property
     def names(self) -> list[str]:

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.analysis import Analysis, Measurements
-from cobaya_ksz.inference.data_layout import PROBES
 from cobaya_ksz.inference.diagnostics import Pull, fit_quality, pulls
 from cobaya_ksz.inference.notes import warnings
 from cobaya_ksz.inference.prediction import Prediction, Suppression
@@ -19,13 +18,14 @@ from cobaya_ksz.inference.sampler import Draws, sample
 from cobaya_ksz.inference.sensitivity import variations
 from cobaya_ksz.inference.simulations import SimulationFit, beyond_simulations, fit_simulations
 from cobaya_ksz.inference.tension import Tension
-from cobaya_ksz.measurement import MeasurementSet, load_measurements
+from cobaya_ksz.measurement import GasFractions, MeasurementSet
 from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.models.interface import Model
 from cobaya_ksz.models.model_file import load_model
 from cobaya_ksz.models.runs import gas_model
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.hmcode import hmcode_R, nearest_heating
+from cobaya_ksz.probes.kinds import load_measurements, probe_of
 
 SUMMARY_K_H_PER_MPC = (0.5, 1.0, 2.0, 5.0)
 K1_K5 = [1, 3]  # where 1 and 5 h/Mpc stand in it
@@ -175,7 +175,7 @@ class Posterior:
         if len(files) > 1:
             rows = zip(analysis.measurements, analysis.redshifts.tolist(), files, strict=True)
             summary["bins"] = [
-                {"file": str(m.path), "probe": PROBES[type(m)], "z": z, **fit} for m, z, fit in rows
+                {"file": str(m.path), "probe": probe_of(m).name, "z": z, **fit} for m, z, fit in rows
             ]
         if len(layout.ksz) > 1:
             summary["agreement_p_value"] = prediction.agreement
@@ -190,7 +190,7 @@ class Posterior:
         return {"R": self.summary_R.mean(axis=0).tolist(), "R_sigma": self.summary_R.std(axis=0).tolist()}
 
     def _gas_summary(self) -> dict[str, Any] | None:
-        x_rays = [each.z for each in self.analysis.layout.gas_fractions.values()]
+        x_rays = [each.z for each in self.analysis.layout.files(GasFractions).values()]
         z = float(np.concatenate(x_rays).mean()) if x_rays else _X_RAY_Z
         if (fractions := self.gas_fraction(_SUMMARY_LOG_MASSES, z)) is None:
             return None

@@ -13,8 +13,8 @@ from cobaya_ksz.fitting import Minimum, minimise, minimum_within
 from cobaya_ksz.inference.block_moves import Structure
 from cobaya_ksz.inference.swarm import allowed_normals
 from cobaya_ksz.models.interface import BoundModel, Parameter, Signals
-from cobaya_ksz.models.shared_factors import SharedFactors
 from cobaya_ksz.models.unit_normals import UnitNormals
+from cobaya_ksz.probes import Predictor, Probe
 
 _SAMPLE_POINTS_AT_ONCE = 512  # points times galaxy samples. The gas of so many fits in a core's cache
 _FEWEST_POINTS_AT_ONCE = 128  # with fewer, Python's own time counts more than the cache
@@ -28,12 +28,43 @@ class Residuals(NamedTuple):
     allowed: Array | bool
 
 
-class KSZRows(NamedTuple):
-    """A kSZ file's rows of the data are `C_bb[sample] @ matrix`, times its velocity factor."""
+class PlacedProbe(NamedTuple):
+    """A probe, with the indices of its data and of its parameters in theta."""
 
-    rows: slice
-    sample: int
-    matrix: Array  # (MODEL_ELL, datum)
+    probe: Probe
+    rows: Array
+    columns: Array
+
+
+@dataclass(frozen=True, eq=False)
+class ForwardModel:
+    """From parameters to data, in the cosmology of `model`. theta holds its parameters, then the probes'."""
+
+    model: BoundModel
+    probes: tuple[PlacedProbe, ...]
+    parameters: tuple[Parameter, ...]  # the probes'
+    galaxy_samples: Array  # (datum,): the index of its galaxies, or -1
+
+    def __call__(self, theta: Array) -> tuple[Array, Signals]:
+        """The model of the data, of shape (..., datum), and the signals behind it."""
+        signals = self.model.signals(theta[..., : len(self.model.parameters)])
+        parts = [
+            predict(signals, theta.take(each.columns, axis=-1))
+            for each, predict in zip(self.probes, self.predictors, strict=True)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1).take(
+            self._order, axis=-1
+        ), signals
+
+    @cached_property
+    def _order(self) -> Array:
+        """From the probes' data, end to end, to the order of the files."""
+        return np.argsort(np.concatenate([each.rows for each in self.probes]))
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        """Each probe's function in this cosmology."""
+        return [each.probe.predictor(self.model) for each in self.probes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,21 +91,33 @@ class Noise:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """theta holds the model's parameters, then the velocity factors. x is theta as unit normals."""
+    """theta holds the model's parameters, then the probes'. x is theta as unit normals."""
 
     model: BoundModel
+    forward: ForwardModel
     to_theta: UnitNormals
-    ksz: tuple[KSZRows, ...]
-    velocities: SharedFactors  # of each of those
-    other_rows: Array  # where `Signals.others` stand among the data
     scale: Array  # (datum,): a factor on the model
     data: Array  # in the units of the measurements, end to end
     noise: Noise
 
+    def __post_init__(self) -> None:
+        if self.forward.model is not self.model:  # the probes follow the model into another cosmology
+            object.__setattr__(self, "forward", replace(self.forward, model=self.model))
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The model's, then the probes'."""
+        return (*self.model.parameters, *self.forward.parameters)
+
+    @property
+    def velocities(self) -> ForwardModel:
+        """The holder of the probes' `parameters`, under the name by which `Analysis` asks for it."""
+        return self.forward
+
     @property
     def size(self) -> int:
         """The number of parameters."""
-        return len(self.model.parameters) + len(self.velocities.parameters)
+        return len(self.parameters)
 
     def signal(self, theta: Array) -> Array:
         """The model of the data."""
@@ -89,20 +132,8 @@ class Problem:
         """The data's, then the galaxies', end to end."""
         return np.concatenate(self.residuals(self.to_theta(x))[:2], axis=-1)
 
-    def spectrum_slopes(self, theta: Array) -> Array:
-        """The derivative of the model of the data by ln C_bb, at one point. Shape (datum, `MODEL_ELL`)."""
-        split, slopes = len(self.model.parameters), np.zeros((len(self.data), len(self.ksz[0].matrix)))
-        cl_bb = self.model.signals(theta[:split]).cl_bb
-        for (rows, sample, matrix), velocity in zip(self.ksz, self.velocities(theta[split:]), strict=True):
-            slopes[rows] = velocity * matrix.T * cl_bb[sample]
-        return slopes
-
     def _evaluate(self, theta: Array) -> tuple[Array, Signals]:
-        split, signal = len(self.model.parameters), np.empty((*theta.shape[:-1], len(self.data)))
-        parts, velocities = self.model.signals(theta[..., :split]), self.velocities(theta[..., split:])
-        for index, (rows, sample, matrix) in enumerate(self.ksz):
-            signal[..., rows] = parts.cl_bb[..., sample, :] @ matrix * velocities[..., index, None]
-        signal[..., self.other_rows] = parts.others
+        signal, parts = self.forward(theta)
         return signal * self.scale, parts
 
     @property
@@ -112,16 +143,13 @@ class Problem:
 
     @property
     def _owners(self) -> Array:
-        return np.array([each.owner for each in (*self.model.parameters, *self.velocities.parameters)])
+        return np.array([each.owner for each in self.parameters])
 
     @property
     def structure(self) -> Structure:
-        """Of chi2 in the `differences`."""
+        """How chi2 follows from the `differences`, and which of them each galaxy sample changes."""
         own = self.model.ownership()
-        owners = np.zeros(len(self.data), dtype=int)
-        owners[self.other_rows[: len(own.lensing)]] = own.lensing
-        for rows, sample, _ in self.ksz:
-            owners[rows] = own.samples[sample]
+        owners = np.append(own.samples, 0)[self.forward.galaxy_samples]
         whiten = block_diag(self.noise.whiten, np.linalg.inv(own.misfit_cholesky).T)
         rows_of = [
             np.flatnonzero(np.r_[owners, own.misfit] == owner) for owner in np.unique(self._owners)[1:]
@@ -138,7 +166,7 @@ class Problem:
         return np.hstack([np.concatenate(signals) - self.data, misfit])
 
     def _batches(self, x: Array) -> list[Array]:
-        samples = max((each.sample + 1 for each in self.ksz), default=1)
+        samples = max(self.forward.galaxy_samples.max() + 1, 1)
         step = max(_FEWEST_POINTS_AT_ONCE, _SAMPLE_POINTS_AT_ONCE // samples)
         return np.split(self.to_theta(x).astype(np.float32), range(step, len(x), step))
 
@@ -188,4 +216,4 @@ class Problem:
 
     def with_priors(self, parameters: Sequence[Parameter]) -> "Problem":
         """The same with these in place of the model's parameters."""
-        return replace(self, to_theta=UnitNormals([*parameters, *self.velocities.parameters]))
+        return replace(self, to_theta=UnitNormals([*parameters, *self.forward.parameters]))

@@ -1,9 +1,10 @@
 """Files in, a checked Measurement out."""
 
+from importlib import import_module
+from typing import Any
+
 from cobaya_ksz.measurement.binning import gaussian_beam, top_hat_bands
-from cobaya_ksz.measurement.combine import load_measurements
-from cobaya_ksz.measurement.groups import mass_bias_groups, sample_groups, velocity_groups
-from cobaya_ksz.measurement.io.load import load_measurement
+from cobaya_ksz.measurement.groups import sample_groups, survey_groups
 from cobaya_ksz.measurement.types import (
     Apertures,
     Bands,
@@ -33,8 +34,14 @@ __all__ = [
     "gaussian_beam",
     "load_measurement",
     "load_measurements",
-    "mass_bias_groups",
     "sample_groups",
+    "survey_groups",
     "top_hat_bands",
-    "velocity_groups",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The loaders know every kind of data, so they stand with the probes, which import this package."""
+    if name not in ("load_measurement", "load_measurements"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("cobaya_ksz.probes"), name)

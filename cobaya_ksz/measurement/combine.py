@@ -16,7 +16,6 @@ from cobaya_ksz.io.words import rounded
 from cobaya_ksz.measurement.fingerprint import fingerprint
 from cobaya_ksz.measurement.groups import share_galaxies, share_surveys
 from cobaya_ksz.measurement.io.data_rows import checked_covariance, inverse_gives
-from cobaya_ksz.measurement.io.load import load_measurement
 from cobaya_ksz.measurement.types import (
     Bands,
     Galaxies,
@@ -26,23 +25,14 @@ from cobaya_ksz.measurement.types import (
     Selection,
 )
 
-Source = str | Path | Measurement
 _TOLERATED_OVERLAP = 0.05  # tabulated n(z) have tails and sloping edges, even for disjoint bins
 _BLOCK_TOLERANCE = 0.02  # in units of sigma_i sigma_j: rounding, but not another estimate
 
 
-def load_measurements(
-    paths: Source | Sequence[Source], *, joint_covariance: str | Path | None = None, independent: bool = False
+def combined(
+    measurements: Sequence[Measurement], joint_covariance: str | Path | None, independent: bool
 ) -> MeasurementSet:
-    """Load measurements that may be fitted together. Those already loaded are taken as they are.
-
-    Files of one `sample` get all that any of them says of its galaxies. Two kSZ files, or two lensing files, that
-    overlap in redshift need `independent=True`, or `joint_covariance`: a file with the covariance of all the
-    files' data in the order given, each in its own file's units.
-    """
-    sources = list(paths) if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
-    _check_options(sources, joint_covariance, independent)
-    measurements = [s if isinstance(s, Measurement) else load_measurement(s) for s in sources]
+    """These measurements as one set. `load_measurements` explains the arguments. Raises `InputError`."""
     measurements = share_galaxies(share_surveys(measurements))
     ends = np.cumsum([len(measurement.data) for measurement in measurements])
     if ends[-1] > limits.DATA_POINTS:
@@ -82,21 +72,6 @@ def redshift_overlap(first: Galaxies, second: Galaxies) -> float:
         dn_dz = np.ones(len(galaxies.z)) if galaxies.dn_dz is None else galaxies.dn_dz
         densities.append(np.interp(z, galaxies.z, dn_dz) / np.trapezoid(dn_dz, galaxies.z))
     return float(np.trapezoid(np.min(densities, axis=0), z))
-
-
-def _check_options(sources: Sequence[object], joint_covariance: object, independent: object) -> None:
-    if not sources or not all(isinstance(source, Source) and source != "" for source in sources):
-        raise InputError("measurement: give the path of a measurement file, or a list of paths.")
-    if len(sources) > limits.MEASUREMENTS:
-        raise InputError(
-            f"measurement: {len(sources)} files is over the limit of {limits.MEASUREMENTS}. Merge bins."
-        )
-    if independent not in (True, False):
-        raise InputError(f"independent is {independent!r}. It must be true or false.")
-    if not isinstance(joint_covariance, str | Path | None):
-        raise InputError("joint_covariance: give the path of a file that holds the matrix.")
-    if independent and joint_covariance is not None:
-        raise InputError("`joint_covariance` and `independent` contradict each other. Keep one.")
 
 
 def _same_data(first: Measurement, second: Measurement) -> bool:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -104,15 +104,30 @@ class Measurement(ABC):
     _: KW_ONLY
     fingerprint: str = ""
     selection: Selection | None = None
+    # The fields on which files of one `survey` must agree, each with the way to make them equal.
+    shared_by_survey: ClassVar[Mapping[str, str]] = {}
 
     @property
     @abstractmethod
     def scales(self) -> Array:
         """Where each datum lies, in rising order: its multipole, aperture, radius or log10 mass."""
 
+    @property
+    def log_scales(self) -> Array:
+        """The logarithm of the scales, in which a signal is smooth."""
+        return np.log(self.scales)
+
+
+class GalaxyMeasurement(Measurement):
+    """Data around a sample of galaxies. A subclass has the fields `galaxies` and `sample`."""
+
+    galaxies: Galaxies | None
+    sample: str | None
+    weighs_halos: ClassVar[bool] = False  # whether these data alone say how heavy the galaxies' halos are
+
 
 @dataclass(frozen=True, eq=False)
-class KSZMeasurement(Measurement):
+class KSZMeasurement(GalaxyMeasurement):
     """One galaxy sample's kSZ signal.
 
     Bandpowers are of b with a template in v/c, so a detection is positive. Stacks are in muK arcmin^2.
@@ -124,6 +139,9 @@ class KSZMeasurement(Measurement):
     exact_velocities: bool = False
     survey: str | None = None  # files with one label, or with none, share the error of their velocities
     sample: str | None = None  # files with one label have the same galaxies
+    shared_by_survey: ClassVar = {
+        "velocity_factor": "divide each bin's data and errors by its own factor, and give all [1, relative error]"
+    }
 
     @property
     def scales(self) -> Array:
@@ -131,7 +149,7 @@ class KSZMeasurement(Measurement):
 
 
 @dataclass(frozen=True, eq=False)
-class Lensing(Measurement):
+class Lensing(GalaxyMeasurement):
     """One galaxy sample's excess surface density, in h Msun / pc^2.
 
     Radii and areas are both comoving or both physical. A file that names a `sample` may leave `galaxies` to
@@ -142,6 +160,7 @@ class Lensing(Measurement):
     comoving: bool
     galaxies: Galaxies | None
     sample: str | None = None
+    weighs_halos: ClassVar = True
 
     @property
     def scales(self) -> Array:
@@ -149,8 +168,8 @@ class Lensing(Measurement):
 
 
 @dataclass(frozen=True, eq=False)
-class GasFractions(Measurement):
-    """Gas mass over total mass inside R500c, at masses and redshifts of shape (datum,), all as quoted.
+class ClusterFractions(Measurement):
+    """A share of the total mass inside R500c, at masses and redshifts of shape (datum,), all as quoted.
 
     `mass_bias` is the quoted mass over the true one. The authors took H0 = 100 `h` km/s/Mpc, and None stands
     for that of the model's fiducial cosmology.
@@ -161,10 +180,19 @@ class GasFractions(Measurement):
     mass_bias: Gaussian
     h: float | None = None
     survey: str | None = None  # files with one label, or with none, share the error of their mass bias
+    shared_by_survey: ClassVar = {"mass_bias": "put all the masses and fractions on one mass scale"}
 
     @property
     def scales(self) -> Array:
         return self.log10_M500c_Msun
+
+    @property
+    def log_scales(self) -> Array:
+        return self.log10_M500c_Msun
+
+
+class GasFractions(ClusterFractions):
+    """M_gas / M500c inside R500c."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""What every route to R offers. Velocity factors, filters and chi2 stay outside it."""
+"""What every route to R offers. The probes turn it into data."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.measurement.types import GasFractions, Lensing
+from cobaya_ksz.measurement.types import Lensing, Measurement
 from cobaya_ksz.models.sample import GalaxySample
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.interpolation import RGrid
@@ -33,11 +33,11 @@ class Parameter:
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """What a model is asked for: the kSZ signal of each galaxy sample, and the data of the other probes."""
+    """What a model is asked for: the kSZ signal of each galaxy sample, and the lensing of some."""
 
     samples: Sequence[GalaxySample]
     lensing: Sequence[tuple[int, Lensing]] = ()  # each file, after the index of its sample
-    gas_fractions: Sequence[GasFractions] = ()
+    gas_fractions: Sequence[Measurement] = ()  # the files without galaxies, which a network must refuse
 
 
 class Signals(NamedTuple):
@@ -45,15 +45,15 @@ class Signals(NamedTuple):
 
     cl_bb: Array  # (..., sample, MODEL_ELL), with true velocities, averaged over each sample's redshifts
     misfit: Array  # (..., n): what else is known of the galaxies, as independent residuals of unit variance
-    others: Array  # (..., datum): every lensing file, then every file of gas fractions, in their own units
+    lensing: Array  # (..., datum): Delta Sigma of every lensing file, in its own units
     allowed: Array | bool = True  # (...): false where one of the model's `clearances` is negative
+    feedback: Array | None = None  # (..., parameter): in the order of `Feedback`, if the model has gas
 
 
 class Ownership(NamedTuple):
     """The `Parameter.owner` whose parameters change each part of `Signals`, besides the shared ones."""
 
     samples: Array
-    lensing: Array  # (datum,)
     misfit: Array  # of the residuals once `misfit_cholesky` has undone their whitening
     misfit_cholesky: Array
 
@@ -86,10 +86,6 @@ class BoundModel(ABC):
     def ownership(self) -> Ownership:
         """A model that takes several galaxy samples must say which of them each signal belongs to."""
         raise NotImplementedError
-
-    def gas_fraction_covariance(self) -> Array | float:
-        """The model's own error on the observed gas fractions. It joins the data's covariance."""
-        return 0.0
 
     def halo_masses(self, theta: Array) -> dict[str, Array]:
         """What the model knows of the galaxies' halos, by name, for rows of theta. Shapes (row, sample)."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement.types import Galaxies, GalaxySpectrum, KSZMeasurement, Lensing, Measurement
+from cobaya_ksz.measurement.types import Galaxies, GalaxyMeasurement, GalaxySpectrum, Measurement
 from cobaya_ksz.physics.constants import C_KM_S
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.ranges import GG_RANGE
@@ -36,7 +36,7 @@ class GalaxySample:
     @staticmethod
     def of(measurement: Measurement, fiducial: Cosmology) -> "GalaxySample":
         """The galaxies of a kSZ or lensing file that `load_measurements` has checked."""
-        assert isinstance(measurement, KSZMeasurement | Lensing) and measurement.galaxies
+        assert isinstance(measurement, GalaxyMeasurement) and measurement.galaxies
         return GalaxySample.build(measurement.path, measurement.galaxies, fiducial)
 
     @property

@@ -1,4 +1,4 @@
-"""Gas, stars and matter inside spheres around halos, and the gas fraction that X-ray surveys quote."""
+"""Gas, stars and matter inside spheres around halos, and the fractions of M500c that surveys quote."""
 
 from dataclasses import dataclass
 
@@ -73,8 +73,8 @@ class GasInSpheres:
 
 
 @dataclass(frozen=True, eq=False)
-class QuotedGasFraction:
-    """f = M_gas(< R) / M at points of given quoted mass M and redshift, where R is the R500c of that M.
+class QuotedFraction:
+    """f = M_gas(< R) / M, or M_star(< R) / M, at given quoted masses M and redshifts. R is the R500c of that M.
 
     A halo is lighter than its gravity-only twin by the baryons that it has lost, so its true R500c is smaller. If
     the quoted mass is b times the true one, R is b^(1/3) times the true R500c.
@@ -86,11 +86,18 @@ class QuotedGasFraction:
     baryon_fraction: float
     # (3, point, z * node): a table's value, slope and half its curvature in ln M500c of the twin, at M / b_typical
     taylor: Array
+    of_stars: bool
 
     @staticmethod
     def build(
-        halos: Halos, halo_shape: HaloShape, gas_shape: GasShape, true_mass_Msun_h: Array, z: Array
-    ) -> "QuotedGasFraction":
+        halos: Halos,
+        halo_shape: HaloShape,
+        gas_shape: GasShape,
+        true_mass_Msun_h: Array,
+        z: Array,
+        *,
+        of_stars: bool,
+    ) -> "QuotedFraction":
         """For points near these true masses. Tables are splined from the redshifts of `halos` to `z`."""
         matter = HaloMatter.build(halos, halo_shape, SPHERE_K_H_PER_MPC)
         radius = overdensity_radius_Mpc_h(halos, 500)[..., None] * np.exp(_LN_RADII)
@@ -101,22 +108,24 @@ class QuotedGasFraction:
             [[each(np.log(true_mass_Msun_h), order) for each in splines] for order in range(3)]
         )
         taylor = np.einsum("o,ozpm,pz->opzm", [1, 1, 0.5], in_mass, spline_matrix(z, halos.z))
-        return QuotedGasFraction(
+        return QuotedFraction(
             gas,
             stars_in_spheres(matter, gas_shape, radius)[..., None],
             np.log(twin)[..., None],
             halos.cosmology.baryon_fraction,
             taylor.reshape(3, len(z), -1),
+            of_stars,
         )
 
     def __call__(self, feedback: Array, ln_bias: Array | float, ln_mass_offset: Array | float) -> Array:
         """Shape (point, n), for ln b and ln(true mass / that given to `build`), each of that shape."""
         f_b, gas = self.baryon_fraction, self.gas(feedback)
-        kept = 1 - f_b + f_b * (gas + self.stars * np.exp(Feedback(*feedback).ln_stars))
+        stars = self.stars * np.exp(Feedback(*feedback).ln_stars)
+        kept = 1 - f_b + f_b * (gas + stars)
         ln_total, total_slope = _power_law(self.ln_twin_mass + np.log(kept))
-        ln_gas, gas_slope = _power_law(self.ln_twin_mass + np.log(f_b * gas))
+        ln_part, part_slope = _power_law(self.ln_twin_mass + np.log(f_b * (stars if self.of_stars else gas)))
         ln_radius = ln_total / (3 - total_slope)  # the true R500c over the twin's
-        tables = 3 * ln_radius, ln_gas + (gas_slope - 3) * ln_radius, gas_slope
+        tables = 3 * ln_radius, ln_part + (part_slope - 3) * ln_radius, part_slope
         ln_mass, ln_fraction, slope = (self.taylor @ each.reshape(-1, each.shape[-1]) for each in tables)
         step = (ln_mass_offset - ln_mass[0]) / (1 + ln_mass[1])  # in ln M500c of the twin
         ln_fraction, slope = (each[0] + step * (each[1] + step * each[2]) for each in (ln_fraction, slope))

@@ -10,26 +10,20 @@ from cobaya_ksz.inference.diagnostics import fit_quality
 from cobaya_ksz.inference.posterior import SAMPLES, Posterior
 from cobaya_ksz.inference.sampler import sample
 from cobaya_ksz.inference.simulations import simulated_R
-from cobaya_ksz.measurement import Bands, GasFractions, KSZMeasurement, Lensing, Measurement
+from cobaya_ksz.measurement import Measurement
 from cobaya_ksz.physics.flamingo import runs
 from cobaya_ksz.physics.hmcode import hmcode_R
 from cobaya_ksz.plots.style import COLOURS, K_LABEL, R_LABEL, as_text, panels, save
+from cobaya_ksz.probes.kinds import probe_of
 
 
 def _frame(panel: Axes, measurement: Measurement, best: Array) -> Array:
     """Label a file's panel, and return the factor on its values."""
-    if isinstance(measurement, GasFractions):
-        panel.set(xlabel=r"quoted $\log_{10} M_{500c}$ [$M_\odot$]", ylabel=r"quoted $f_\mathrm{gas}$")
-    elif isinstance(measurement, Lensing):
-        panel.set(xscale="log", xlabel=r"$R$ [Mpc/$h$]", ylabel=r"$R\,\Delta\Sigma$ [Mpc $M_\odot$/pc$^2$]")
-        return measurement.scales
-    elif isinstance(measurement, KSZMeasurement) and isinstance(measurement.binning, Bands):
-        panel.set(xlabel=r"$\ell$", ylabel=r"$\ell\,C_\ell^{\hat b b}$")
-        return measurement.scales
-    else:
-        panel.set(xlabel=r"$\theta$ [arcmin]", ylabel=r"$T_\mathrm{kSZ}$ [$\mu$K arcmin$^2$]")
-        panel.set_yscale("symlog", linthresh=0.1 * np.abs(best).min() + 0.1, linscale=0.3)
-    return np.ones(1)
+    style = probe_of(measurement).panel(measurement)
+    panel.set(xlabel=style.x_label, ylabel=style.y_label, xscale=style.x_scale)
+    linear_part = {"linthresh": 0.1 * np.abs(best).min() + 0.1, "linscale": 0.3}
+    panel.set_yscale(style.y_scale, **(linear_part if style.y_scale == "symlog" else {}))
+    return np.asarray(style.factor)
 
 
 def plot_data(posterior: Posterior, path: str | Path) -> None:

@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 
 from cobaya_ksz.inference.notes import STRONG_PULL
 from cobaya_ksz.inference.posterior import K1_K5, Posterior
-from cobaya_ksz.measurement import GasFractions, load_measurement
-from cobaya_ksz.models.gas.clusters import mass_biases
+from cobaya_ksz.measurement import GasFractions
 from cobaya_ksz.plots.fit import draw_bands
 from cobaya_ksz.plots.style import COLOURS, as_text, panels, save
+from cobaya_ksz.probes import load_measurement
+from cobaya_ksz.probes.gas_fraction import XRayGas
 
 _X_RAYS = Path(__file__).parents[1] / "data" / "xray"
 _MOST_ROWS = 30
@@ -30,11 +31,12 @@ def plot_gas_fraction(posterior: Posterior, z: float, path: str | Path) -> None:
     fitted, prior = (posterior.gas_fraction(log_mass, z, prior=choice) for choice in (False, True))
     assert fitted is not None and prior is not None
     draw_bands(panel, log_mass, fitted, prior, {})
-    files = list(posterior.analysis.layout.gas_fractions.values())
-    biases, remark = mass_biases(files), "fitted"
-    values = {each.name: each.mean for each in posterior.nuisance()}
-    factors = biases(np.array([values[each.name] for each in biases.parameters]))
-    if not files:
+    gas = next((each for each in posterior.analysis.layout.probes if isinstance(each, XRayGas)), None)
+    if gas:
+        values = {each.name: each.mean for each in posterior.nuisance()}
+        files, remark = gas.files, "fitted"
+        factors = gas.mass_biases(np.array([values[each.name] for each in gas.parameters]))
+    else:
         files = [
             m for m in map(load_measurement, sorted(_X_RAYS.glob("*.yaml"))) if isinstance(m, GasFractions)
         ]

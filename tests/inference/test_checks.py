@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.inference.checks import check_joint_covariance, check_signal
 from cobaya_ksz.measurement import (
     Apertures,
     Bands,
@@ -17,6 +16,8 @@ from cobaya_ksz.measurement import (
     load_measurement,
 )
 from cobaya_ksz.measurement.types import Selection
+from cobaya_ksz.probes.checks import check_joint_covariance
+from cobaya_ksz.probes.ksz import KSZ
 
 THETA, ELL = np.linspace(1, 6, 9), np.arange(1125.0, 6000, 250)
 
@@ -45,7 +46,7 @@ def measurement(kind, signal_to_noise=10.0, seed=None, scale=1.0):
 
 def refused(mock, expected, message, **changes):
     with pytest.raises(InputError, match=f"m.yaml: .*{message}"):
-        check_signal(replace(mock, **changes), expected)
+        KSZ.check(replace(mock, **changes), expected)
 
 
 @pytest.mark.parametrize("kind", ["stack", "bandpowers"])
@@ -53,7 +54,7 @@ def refused(mock, expected, message, **changes):
 @pytest.mark.parametrize("scale", [0.6, 1, 2])
 def test_honest_mocks_pass_with_and_without_noise(kind, signal_to_noise, scale):
     for seed in (None, *range(10)):
-        assert check_signal(*measurement(kind, signal_to_noise, seed, scale)) is None
+        assert KSZ.check(*measurement(kind, signal_to_noise, seed, scale)) is None
 
 
 @pytest.mark.parametrize("kind", ["stack", "bandpowers"])
@@ -61,7 +62,7 @@ def test_null_tests_pass(kind):
     signal = measurement(kind)[0].data
     for seed in (None, *range(10)):
         mock, expected = measurement(kind, seed=seed)
-        assert check_signal(replace(mock, data=mock.data - signal), expected) is None
+        assert KSZ.check(replace(mock, data=mock.data - signal), expected) is None
 
 
 @pytest.mark.parametrize("kind", ["stack", "bandpowers"])
@@ -93,7 +94,7 @@ def test_a_stack_needs_its_correlations_in_its_order():
     one = replace(
         mock, binning=Apertures(THETA[:1], ELL, ELL), data=mock.data[:1], covariance=mock.covariance[:1, :1]
     )
-    assert check_signal(one, expected[:1]) is None
+    assert KSZ.check(one, expected[:1]) is None
 
 
 def test_a_wrong_size_is_given_in_plain_digits():
@@ -118,6 +119,6 @@ def test_real_stacks_pass_and_their_inverses_do_not(shared, index):
     real = load_measurement(shared / "desi_dr2_act_dr6" / f"z{index}.yaml")
     expected = profile(real.binning.theta_arcmin, size=1.5)
     assert (real.data - expected) @ np.linalg.solve(real.covariance, real.data - expected) > 100
-    assert check_signal(real, expected) is None
+    assert KSZ.check(real, expected) is None
     with pytest.raises(InputError, match="inverse would fit"):
-        check_signal(replace(real, covariance=np.linalg.inv(real.covariance)), expected)
+        KSZ.check(replace(real, covariance=np.linalg.inv(real.covariance)), expected)

@@ -10,11 +10,11 @@ from cobaya_ksz import InputError, fit, load_measurement
 from cobaya_ksz.cli import main
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.inference.notes import range_notes
-from cobaya_ksz.inference.projection import projection
 from cobaya_ksz.measurement import Gaussian, HODPrior
 from cobaya_ksz.models.interface import MODEL_ELL
 from cobaya_ksz.models.runs import gas_model
 from cobaya_ksz.physics.cosmology import compute_cosmology
+from cobaya_ksz.probes.ksz import projection
 from cobaya_ksz.validation.coverage import summarise_scores
 from cobaya_ksz.validation.gas_model.mocks import LRG_HOD, gas_spectrum
 from cobaya_ksz.validation.gas_model.self_tests import prior_scores

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.measurement import load_measurement, load_measurements, sample_groups, velocity_groups
+from cobaya_ksz.measurement import load_measurement, load_measurements, sample_groups, survey_groups
 
 
 @pytest.fixture
@@ -71,4 +71,8 @@ def test_files_without_a_survey_share_one_velocity_error(load):
         {"survey": "simulation", "velocity_factor": 1},
         {"velocity_factor": 1},
     ]
-    assert velocity_groups([load("stack", change) for change in changes]) == [[0, 2], [1, 3], [4]]
+    assert survey_groups([load("stack", change) for change in changes], "velocity_factor") == [
+        [0, 2],
+        [1, 3],
+        [4],
+    ]

@@ -9,9 +9,8 @@ from cobaya_ksz.measurement import (
     Gaussian,
     load_measurement,
     load_measurements,
-    mass_bias_groups,
     sample_groups,
-    velocity_groups,
+    survey_groups,
 )
 
 GAS, PROFILE = "log10_M500c_Msun f_gas sigma\n", "R_Mpc_h DeltaSigma_h_Msun_pc2 sigma\n"
@@ -140,7 +139,7 @@ def test_files_of_one_sample_complete_each_other(write):
     paths[0].with_name("patch.txt").write_text("theta_arcmin T_muK_arcmin2\n1 0.3\n2.125 1\n3.25 2\n")
     loaded = load_measurements(paths, independent=True).measurements
     assert sample_groups(loaded) == [[0, 2, 3, 4]]
-    assert (velocity_groups(loaded), mass_bias_groups(loaded)) == ([[3, 4]], [[1]])
+    assert (survey_groups(loaded, "velocity_factor"), survey_groups(loaded, "mass_bias")) == ([[3, 4]], [[1]])
     for index in (0, 2, 3, 4):
         galaxies = loaded[index].galaxies
         assert (galaxies.log_mean_halo_mass.mean, galaxies.mass_unit) == (13.4, "Msun")
@@ -191,7 +190,7 @@ def test_the_same_data_twice(write):
 def test_gas_fractions_share_their_mass_bias_by_survey(write):
     changes = [{}, {"survey": "XXL"}, {"mass_bias": [1, 0.2]}, {"survey": "xxl"}, {"mass_bias": 1}]
     gas = [load_measurement(write("gas_fraction", change)) for change in changes]
-    assert mass_bias_groups([load_measurement(write("stack")), *gas]) == [[1, 3], [2, 4]]
+    assert survey_groups([load_measurement(write("stack")), *gas], "mass_bias") == [[1, 3], [2, 4]]
     with pytest.raises(InputError, match="and so one `mass_bias`"):
         load_measurements([gas[1], write("gas_fraction", {"survey": "XXL", "mass_bias": 1})])
 
@@ -211,7 +210,7 @@ def test_a_joint_covariance_of_three_kinds(write, tmp_path, covariance):
 
 def test_the_bundled_sources_have_a_mass_scale_each(root):
     bundled = load_measurements(sorted((root / "cobaya_ksz/data/xray").glob("*.yaml"))).measurements
-    assert mass_bias_groups(bundled) == [[0], [1], [2]]
+    assert survey_groups(bundled, "mass_bias") == [[0], [1], [2]]
     assert [gas.mass_bias.sigma / gas.mass_bias.mean for gas in bundled] == pytest.approx([0.1] * 3)
 
 

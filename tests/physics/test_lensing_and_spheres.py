@@ -4,12 +4,13 @@ import pytest
 from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq
 
-from cobaya_ksz.models.gas.clusters import GAS_FRACTION_ERROR, quoted_gas_fraction
+from cobaya_ksz.models.interface import Observed
 from cobaya_ksz.models.runs import gas_model, run_feedback
 from cobaya_ksz.physics import flamingo, galaxies, lensing, matter, spheres
 from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology
 from cobaya_ksz.physics.gas import Feedback, stellar_shares
 from cobaya_ksz.physics.halos import MASS_MSUN_H, NODE_MASS_MSUN_H, halos_at, mass_ratio, nfw_transform
+from cobaya_ksz.probes.gas_fraction import GAS_FRACTION_ERROR
 
 H, Z, M200M = 0.681, 0.5, ccl.halos.MassDef200m
 A, RADII = 1 / (1 + Z), np.geomspace(0.05, 50, 13)
@@ -133,7 +134,7 @@ def test_a_quoted_gas_fraction_is_that_of_the_halo_that_has_the_true_mass(bias):
         total = CubicSpline(radius[0, node], ((1 - f_b) * twin + gas + stars)[node])
         r500 = brentq(lambda r, total=total: total(r) - per_volume * r**3, *radius[0, node, [0, -1]])
         expected = CubicSpline(radius[0, node], gas[node])(r500 * bias ** (1 / 3)) / (bias * total(r500))
-        fraction = quoted_gas_fraction(shapes, cosmology, np.array([1.1 * total(r500)]), np.array([0.3]))
+        fraction = model.bind(Observed([])).quoted_fraction(np.array([1.1 * total(r500)]), np.array([0.3]))
         assert fraction(feedback, np.log(bias), -np.log(1.1)).item() == pytest.approx(expected, rel=0.01)
 
 
@@ -145,7 +146,7 @@ def test_the_stated_error_of_gas_fractions_is_what_flamingo_shows():
             [[t.log10_M500c_Msun, 0 * t.stars[:, 2] + t.z, (t.baryons - t.stars)[:, 2]] for t in tables]
         )
         used = (log_mass > 12.5) & (log_mass < 15)
-        fraction = quoted_gas_fraction(model.halo_model, model.cosmology, 10 ** log_mass[used] * H, z[used])
+        fraction = model.bind(Observed([])).quoted_fraction(10 ** log_mass[used] * H, z[used])
         misses.append(fraction(run_feedback(name)[:, None], 0.0, 0.0)[:, 0] - gas[used])
     rms = np.sqrt(np.mean(np.square(misses))) / model.cosmology.baryon_fraction
     print(rms)

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.ndimage import map_coordinates
 
-from cobaya_ksz.inference.projection import projection
 from cobaya_ksz.measurement import Apertures, Gaussian, KSZMeasurement, gaussian_beam
 from cobaya_ksz.models.interface import MODEL_ELL
 from cobaya_ksz.physics.aperture import PixelGrid, bilinear_window, pixel_windows_arcmin2, stack_matrix
 from cobaya_ksz.physics.constants import ARCMIN_RAD, C_KM_S, T_CMB_MUK
+from cobaya_ksz.probes.ksz import projection
 
 THETA, FWHM, MAP_PIXEL, SIGMA_V = np.linspace(1, 6, 9), 1.6, 0.5, 300.0
 GAS = ((1.0, 0.5), (4.0, 2.0))  # two Gaussians: their totals in muK arcmin^2, and their widths in arcmin

@@ -10,7 +10,7 @@ from cobaya_ksz.io.values import TableFile
 from cobaya_ksz.io.words import plain
 from cobaya_ksz.measurement.descriptions import is_described
 from cobaya_ksz.measurement.io.galaxy_keys import GalaxyKeys
-from cobaya_ksz.measurement.io.schema import KSZFile, LensingFile
+from cobaya_ksz.measurement.io.schema import MeasurementFile
 from cobaya_ksz.measurement.types import Galaxies, GalaxySpectrum, HODPrior
 
 # In order of preference. `z` and `n_z` leave open what they hold, and the others say it.
@@ -20,7 +20,7 @@ _STEEP = 1e-6  # the share of a bin over which its edge rises
 _NEGLIGIBLE_VOLUME = 0.02
 
 
-def read_galaxies(document: KSZFile | LensingFile, keys: GalaxyKeys) -> Galaxies:
+def read_galaxies(document: MeasurementFile, keys: GalaxyKeys) -> Galaxies:
     """A file's `galaxies`. If it has a `sample` label, other files may say which halos they live in."""
     z, dn_dz = _read_redshifts(keys.nz) if keys.nz else (np.array(keys.z_range), None)
     hod = HODPrior(keys.hod.parameters) if keys.hod else None
@@ -34,7 +34,7 @@ def read_galaxies(document: KSZFile | LensingFile, keys: GalaxyKeys) -> Galaxies
         keys.mass_definition,
         keys.mass_unit,
     )
-    if not document.sample and not is_described(galaxies):
+    if not getattr(document, "sample", None) and not is_described(galaxies):
         raise document.error(
             "galaxies",
             "does not say which halos they live in. Add `log_mean_halo_mass`, `number_density_h3_Mpc3`, `hod` "

@@ -1,4 +1,4 @@
-"""The keys of a measurement file of each kind, and all the checks that need no table."""
+"""The keys that all measurement files have, and those of kSZ, which `measure` and `forecast` use too."""
 
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -24,14 +24,13 @@ from cobaya_ksz.io.yaml_files import BadKey, Document, Keys, required
 from cobaya_ksz.measurement.io.galaxy_keys import GalaxyKeys
 from cobaya_ksz.measurement.types import Apertures, Gaussian
 from cobaya_ksz.physics.constants import C_KM_S, T_CMB_MUK
-from cobaya_ksz.physics.ranges import BB_RANGE, HIGHEST_ELL, Z_RANGE
+from cobaya_ksz.physics.ranges import BB_RANGE, HIGHEST_ELL
 
 # b = -dT / T_CMB (Eq. 7)
 TO_B = {"b": 1.0, "muK": -1 / T_CMB_MUK, "uK": -1 / T_CMB_MUK, "K": -1e6 / T_CMB_MUK}
 TO_C = {"c": 1.0, "km/s": 1 / C_KM_S}
 _VELOCITY = "the signal over that with true velocities"
 _GIVE_VELOCITY = f"Give {_VELOCITY}: 1 if the velocities are exact or the factor is already divided out."
-_GIVE_BIAS = "Give the quoted mass over the true one, which many papers call 1 - b, as [mean, error]."
 _GIVE_GALAXIES = "Add it, with `z_range` and `log_mean_halo_mass` or another description indented below it."
 
 
@@ -163,35 +162,3 @@ class StackFile(BeamKeys, KSZFile):
     theta_range_arcmin: Interval | None = None
     pixel_arcmin: _Pixel | None = None
     map_pixel_arcmin: _Pixel = Apertures.map_pixel_arcmin
-
-
-@dataclass(frozen=True, kw_only=True)
-class GasFractionFile(MeasurementFile):
-    """`kind: gas_fraction`."""
-
-    mass_bias: Annotated[Uncertain, between(0.5, 1.5, _GIVE_BIAS), error_up_to(share=0.5)] = required(
-        _GIVE_BIAS
-    )
-    z: Annotated[Number, between(0, Z_RANGE[1], "The model covers no more.")] | None = None
-    h: Annotated[Number, between(0.5, 1, "Give the Hubble constant over 100 km/s/Mpc.")] | None = None
-    survey: Label | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class LensingFile(MeasurementFile):
-    """`kind: lensing`."""
-
-    lengths: Annotated[str, one_of("comoving", "physical")] = required(
-        "Say whether the radii and areas are `comoving` or `physical`."
-    )
-    galaxies: GalaxyKeys | None = None
-    sample: Label | None = None
-    radius_range_Mpc_h: Interval | None = None
-
-    @model_validator(mode="after")
-    def _has_lenses(self) -> Self:
-        if not (self.galaxies or self.sample):
-            raise BadKey(
-                "galaxies", "is missing. Describe the lenses, or name their `sample` if another file does."
-            )
-        return self

@@ -1,6 +1,5 @@
 """The calibrated gas model, as a model file holds it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,8 +7,6 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import CosmologyError
-from cobaya_ksz.measurement.types import GasFractions
-from cobaya_ksz.models.gas.clusters import Clusters, gas_fraction_covariance, mass_biases, quoted_gas_fraction
 from cobaya_ksz.models.gas.halo_model import HaloModel
 from cobaya_ksz.models.gas.priors import MASS_SCALE, suppression_parameters
 from cobaya_ksz.models.gas.ratio import GasSuppression
@@ -18,12 +15,13 @@ from cobaya_ksz.models.interface import BoundModel, Model, Observed, Ownership, 
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.gas import Feedback
 from cobaya_ksz.physics.halos import MASS_MSUN_H, halos_at
-from cobaya_ksz.physics.precision import in_single_precision
 from cobaya_ksz.physics.ranges import Z_RANGE
+from cobaya_ksz.physics.spheres import QuotedFraction
 from cobaya_ksz.physics.suppression import BackReaction
 
 _LIGHTEST_HOST_MSUN_H, _HOST_Z = 1e12, 1.3  # a cosmology must have room for so many galaxies
 _MOST_IN_LAST_NODE = 0.05  # of the matter that clusters on large scales
+_MOST_REDSHIFTS = 4  # a cubic through this many serves any number of them
 
 
 def require_sound(cosmology: Cosmology, fiducial: Cosmology) -> None:
@@ -72,7 +70,7 @@ class GasModel(Model):
             sample.require_redshifts(*Z_RANGE, model=self.name, fix="Cut the sample to that range.")
         constants = self.halo_model, self.back_reaction, self.power_error, self.cosmology
         galaxies = GalaxySignals.build(*constants, observed, self.feedback_mean) if observed.samples else None
-        return BoundGasModel(self, galaxies, observed.gas_fractions, self.cosmology)
+        return BoundGasModel(self, galaxies, self.cosmology)
 
     def suppression(self, cosmology: Cosmology) -> GasSuppression:
         """R as a function of the feedback, which needs no galaxies."""
@@ -80,67 +78,57 @@ class GasModel(Model):
 
 
 class BoundGasModel(BoundModel):
-    """theta is the feedback, the back-reaction, the parameters of `GalaxySignals`, and the X-ray mass biases."""
+    """theta is the feedback, the back-reaction, and the parameters of `GalaxySignals`."""
 
-    def __init__(
-        self,
-        model: GasModel,
-        galaxies: GalaxySignals | None,
-        x_rays: Sequence[GasFractions],
-        cosmology: Cosmology,
-    ) -> None:
-        self.model, self.galaxies, self.x_rays, self.cosmology = model, galaxies, x_rays, cosmology
+    def __init__(self, model: GasModel, galaxies: GalaxySignals | None, cosmology: Cosmology) -> None:
+        self.model, self.galaxies, self.cosmology = model, galaxies, cosmology
         self.ratio = model.suppression(cosmology)
         first, second = model.suppression_parameters, galaxies.parameters if galaxies else ()
-        self.parameters = (*first, *second, *mass_biases(x_rays).parameters)
-        self.n_suppression, self._first_bias, self.grid = (
-            len(first),
-            len(first) + len(second),
-            self.ratio.grid,
-        )
+        self.parameters, self.n_suppression, self.grid = (*first, *second), len(first), self.ratio.grid
 
     def in_cosmology(self, cosmology: Cosmology) -> "BoundGasModel":
         require_sound(cosmology, self.model.cosmology)
         galaxies = self.galaxies.in_cosmology(cosmology) if self.galaxies else None
-        return BoundGasModel(self.model, galaxies, self.x_rays, cosmology)
+        return BoundGasModel(self.model, galaxies, cosmology)
 
     def ownership(self) -> Ownership:
         assert self.galaxies
         return self.galaxies.ownership
 
-    def gas_fraction_covariance(self) -> Array:
-        return gas_fraction_covariance(self.x_rays, self.model.cosmology)
-
     def signals(self, theta: Array) -> Signals:
         columns, leading = np.ascontiguousarray(theta.reshape(-1, theta.shape[-1]).T), theta.shape[:-1]
         suppression, nothing = columns[: self.n_suppression], columns[:0]
-        cl_bb, misfit, others = (
-            self.galaxies(suppression, columns[self.n_suppression : self._first_bias])
+        cl_bb, misfit, lensing = (
+            self.galaxies(suppression, columns[self.n_suppression :])
             if self.galaxies
             else (nothing[:, None], nothing, nothing)
         )
-        if self.x_rays:
-            clusters = self._single_clusters if theta.dtype == np.float32 else self._clusters
-            fractions = clusters(columns[: len(Feedback._fields)], columns[self._first_bias :])
-            others = np.concatenate([others, fractions])
         return Signals(
             cl_bb.transpose(2, 0, 1).reshape(*leading, *cl_bb.shape[:2]),
             misfit.T.reshape(*leading, len(misfit)),
-            others.T.reshape(*leading, len(others)),
+            lensing.T.reshape(*leading, len(lensing)),
+            feedback=columns[: len(Feedback._fields)].T.reshape(*leading, -1),
         )
 
     def suppression(self, theta: Array) -> Array:
         return self.ratio(theta[..., : self.n_suppression])
 
     def halo_masses(self, theta: Array) -> dict[str, Array]:
-        return (
-            self.galaxies.halo_masses(theta.T[self.n_suppression : self._first_bias]) if self.galaxies else {}
-        )
+        return self.galaxies.halo_masses(theta.T[self.n_suppression :]) if self.galaxies else {}
 
     def gas_fraction(self, theta: Array, log10_M500c_Msun: Array, z: float) -> Array:
         masses = 10**log10_M500c_Msun * self.cosmology.h
-        fraction = quoted_gas_fraction(self.model.halo_model, self.cosmology, masses, np.full(len(masses), z))
+        fraction = self.quoted_fraction(masses, np.full(len(masses), z))
         return fraction(theta.T[: len(Feedback._fields)], 0.0, 0.0).T
+
+    def quoted_fraction(self, mass_Msun_h: Array, z: Array, *, of_stars: bool = False) -> QuotedFraction:
+        """The gas or stellar fraction as a function of the feedback, near these true M500c and at these redshifts."""
+        nodes, shapes = np.unique(z), (self.model.halo_model.halo_shape, self.model.halo_model.gas_shape)
+        if len(nodes) > _MOST_REDSHIFTS:
+            nodes = np.linspace(nodes[0], nodes[-1], _MOST_REDSHIFTS)
+        return QuotedFraction.build(
+            halos_at(self.cosmology, nodes), *shapes, mass_Msun_h, z, of_stars=of_stars
+        )
 
     def other_priors(self) -> dict[str, tuple[Parameter, ...]]:
         first, others = self.parameters[: self.n_suppression], self.parameters[self.n_suppression :]
@@ -149,11 +137,3 @@ class BoundGasModel(BoundModel):
             lighter = (replace(p, mean=-0.1) if p.name == MASS_SCALE else p for p in self.parameters)
             priors["halo masses 0.1 dex lighter"] = tuple(lighter)
         return priors
-
-    @cached_property
-    def _clusters(self) -> Clusters:
-        return Clusters.build(self.model.halo_model, self.x_rays, self.model.cosmology, self.cosmology)
-
-    @cached_property
-    def _single_clusters(self) -> Clusters:
-        return in_single_precision(self._clusters)

@@ -130,9 +130,8 @@ class GalaxySignals:
         """Whose parameters change each signal."""
         galaxies = self._double.galaxies
         owners = np.add(galaxies.parameters.owners, 1)
-        lensing = [owners[index] for index, each in self.observed.lensing for _ in each.data]
         samples, cholesky = galaxies.misfit_layout()
-        return Ownership(owners, np.array(lensing), owners[samples], cholesky)
+        return Ownership(owners, owners[samples], cholesky)
 
     @staticmethod
     def _shares(tables: _Tables, galaxies: Occupations, columns: Array) -> Array:

@@ -9,7 +9,6 @@ from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.inference.analysis import Analysis
-from cobaya_ksz.inference.projection import projection
 from cobaya_ksz.inference.sampler import sample
 from cobaya_ksz.io.text_tables import read_named_columns
 from cobaya_ksz.measurement import Gaussian, HODPrior, KSZMeasurement, Lensing
@@ -24,6 +23,7 @@ from cobaya_ksz.physics.interpolation import spline_matrix
 from cobaya_ksz.physics.limber import ksz_matrix, limber_k_h_per_Mpc
 from cobaya_ksz.physics.matter import HaloMatter
 from cobaya_ksz.physics.suppression import total_over_dark
+from cobaya_ksz.probes.ksz import projection
 from cobaya_ksz.training.calibration.suites import in_box
 from cobaya_ksz.validation.coverage import SCORED_K_H_PER_MPC, score
 from cobaya_ksz.validation.gas_model.mocks import apertures, shell

@@ -11,7 +11,6 @@ from scipy.linalg import toeplitz
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.inference.assembly import unchecked_problem
 from cobaya_ksz.inference.data_layout import DataLayout
-from cobaya_ksz.inference.projection import projection
 from cobaya_ksz.measurement import (
     Apertures,
     Galaxies,
@@ -30,6 +29,7 @@ from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.galaxies import grid_occupation
 from cobaya_ksz.physics.halos import halos_at
 from cobaya_ksz.physics.hod import HOD_NAMES
+from cobaya_ksz.probes.ksz import projection
 
 Blank = TypeVar("Blank", bound=Measurement)
 
@@ -114,9 +114,7 @@ def observe(
     One without a covariance gets this relative `error` on each point. A stack's neighbours have a correlation of 0.7.
     """
     layout = DataLayout.build(blanks, model.cosmology)
-    problem = unchecked_problem(
-        layout, model.bind(layout.observed), model.cosmology.sigma_v_km_s(layout.redshifts)
-    )[0]
+    problem = unchecked_problem(layout, model.bind(layout.observed))
     theta = problem.to_theta(problem.peak(np.zeros(problem.size)).x)
     theta[: len(feedback)] = feedback
     signal = problem.signal(theta)

@@ -1,0 +1,148 @@
+"""What gas fractions and stellar fractions have in common: a share of M500c, at masses that may be biased."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import numpy as np
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.io.tables import Table, read_table
+from cobaya_ksz.io.values import Label, Number, Uncertain, between, error_up_to
+from cobaya_ksz.io.yaml_files import required
+from cobaya_ksz.measurement.groups import survey_groups
+from cobaya_ksz.measurement.io.data_rows import read_covariance, select_rows
+from cobaya_ksz.measurement.io.schema import MeasurementFile
+from cobaya_ksz.measurement.types import ClusterFractions
+from cobaya_ksz.models.interface import BoundModel, Signals
+from cobaya_ksz.models.shared_factors import SharedFactors
+from cobaya_ksz.physics.precision import in_single_precision
+from cobaya_ksz.physics.ranges import Z_RANGE
+from cobaya_ksz.physics.spheres import QuotedFraction
+from cobaya_ksz.probes.interface import Predictor, Probe
+
+_GIVE_BIAS = "Give the quoted mass over the true one, which many papers call 1 - b, as [mean, error]."
+_MASS = "log10_M500c_Msun"
+_LEAST_BIAS = 0.05
+_Fractions = TypeVar("_Fractions", bound=ClusterFractions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterFile(MeasurementFile):
+    """The keys of gas fractions, which stellar fractions have too."""
+
+    mass_bias: Annotated[Uncertain, between(0.5, 1.5, _GIVE_BIAS), error_up_to(share=0.5)] = required(
+        _GIVE_BIAS
+    )
+    z: Annotated[Number, between(0, Z_RANGE[1], "The model covers no more.")] | None = None
+    h: Annotated[Number, between(0.5, 1, "Give the Hubble constant over 100 km/s/Mpc.")] | None = None
+    survey: Label | None = None
+
+
+def read_fractions(document: ClusterFile, column: str) -> tuple[Table, dict[str, Any]]:
+    """The table that has this column of fractions, and the fields of its `ClusterFractions`, by rising mass."""
+    table = read_table(document.data, [(_MASS, column)], ["sigma", "error", "z"])
+    mass, fractions = table.columns[_MASS], table.columns[column]
+    table.check(_MASS, (mass > 10) & (mass < 20), "Give log10 of the mass in Msun, such as 13.48 for 3e13.")
+    table.check_range(_MASS, 12.5, 15.4, "The model covers no more: remove that row.")
+    table.check(column, fractions < 1.5, "Give fractions, not per cent: divide them and their errors by 100.")
+    if "z" in table.columns:
+        if document.z is not None:
+            raise document.error("z", f"is given, but {table.path.name} has a column `z` too. Keep one.")
+        table.check_range("z", 0, Z_RANGE[1])
+    elif document.z is None:
+        raise document.error("z", f"is missing. Add it, or a column `z` to {table.path.name}.")
+    selection = select_rows(document, table, mass, mass)
+    rows, covariance = selection.rows, read_covariance(document, table, selection)
+    return table, {
+        "path": document.path,
+        "data": fractions[rows],
+        "covariance": covariance,
+        "log10_M500c_Msun": mass[rows],
+        "z": table.columns["z"][rows] if document.z is None else np.full(len(rows), document.z),
+        "mass_bias": document.mass_bias,
+        "h": document.h,
+        "survey": document.survey,
+        "selection": selection,
+    }
+
+
+def errors_by_row(fractions: ClusterFractions) -> Array:
+    """The errors of a file that has just been read, in the order of its table."""
+    assert fractions.selection
+    return np.sqrt(np.diag(fractions.covariance))[fractions.selection.rows.argsort()]
+
+
+class ClusterProbe(Probe[_Fractions]):
+    """Files of one `survey` have one mass bias, whether they hold gas or stars."""
+
+    of_stars: ClassVar[bool]
+    # The measured M h and f h^power do not depend on the Hubble constant, so the quoted values do.
+    h_power: ClassVar[float]
+
+    @cached_property
+    def mass_biases(self) -> SharedFactors:
+        """Each file's quoted mass over the true one. Its parameters are those of all the fit's clusters."""
+        clusters = [each for each in self.all_files if isinstance(each, ClusterFractions)]
+        biases = {index: each.mass_bias for index, each in enumerate(clusters)}
+        shared = SharedFactors.build(biases, survey_groups(clusters, "mass_bias"), "ksz_mass_bias", "b_M")
+        own = [isinstance(each, self.measurement) for each in clusters]
+        return SharedFactors(shared.parameters, shared.offset[own], shared.loading[:, own])
+
+    @cached_property
+    def file_of(self) -> Array:
+        """The index of each datum's file."""
+        return np.repeat(np.arange(len(self.files)), [len(each.data) for each in self.files])
+
+    def quoted_fractions(self, model: BoundModel) -> Predictor:
+        """The fractions in the model's cosmology, as a function of its signals and the parameters of `mass_biases`."""
+        gas, files = self.gas_model(model), self.files
+        bias, h = np.array([(each.mass_bias.mean, each.h or self.fiducial.h) for each in files])[
+            self.file_of
+        ].T
+        log_mass, z = np.concatenate([[each.log10_M500c_Msun, each.z] for each in files], axis=1)
+        return _Tables(
+            gas.quoted_fraction(10**log_mass * h / bias, z, of_stars=self.of_stars),
+            self.mass_biases,
+            self.file_of,
+            np.log(bias)[:, None],
+            (gas.cosmology.h / h[:, None]) ** self.h_power,
+        )
+
+    def correlation(self, log_mass_length: float, z_length: float) -> Array:
+        """Of a smooth error that keeps its sign over these distances in log10 M and z. Shape (datum, datum)."""
+        log_mass = np.concatenate(
+            [each.log10_M500c_Msun - np.log10(each.mass_bias.mean) for each in self.files]
+        )
+        places = log_mass / log_mass_length, np.concatenate([each.z for each in self.files]) / z_length
+        return np.exp(-sum(np.subtract.outer(column, column) ** 2 for column in places) / 2)
+
+    @staticmethod
+    def check(measurement: ClusterFractions, expected: Array) -> None:
+        """A fraction's limits need no model, so `read` has checked them."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Tables:
+    """Of the data's points in one cosmology, near their most probable true masses."""
+
+    fraction: QuotedFraction
+    biases: SharedFactors
+    file_of: Array  # (datum,)
+    ln_typical_bias: Array  # (datum, 1)
+    distance_factor: Array  # (datum, 1)
+
+    def __call__(self, signals: Signals, theta: Array) -> Array:
+        assert signals.feedback is not None
+        tables, feedback = self._single if theta.dtype == np.float32 else self, signals.feedback
+        columns = feedback.reshape(-1, feedback.shape[-1]).T
+        biases = tables.biases(theta.reshape(columns.shape[1], theta.shape[-1])).T
+        ln_bias = np.log(np.maximum(biases, _LEAST_BIAS))[self.file_of]
+        fractions = tables.distance_factor * tables.fraction(
+            columns, ln_bias, tables.ln_typical_bias - ln_bias
+        )
+        return fractions.T.reshape(*theta.shape[:-1], -1)
+
+    @cached_property
+    def _single(self) -> "_Tables":
+        return in_single_precision(self)

@@ -1,0 +1,122 @@
+"""The kinds of data that a fit knows, and the loading of their files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.words import plain
+from cobaya_ksz.io.yaml_files import checked, lookup, read_yaml
+from cobaya_ksz.measurement.combine import combined
+from cobaya_ksz.measurement.fingerprint import fingerprint
+from cobaya_ksz.measurement.io.schema import MeasurementFile
+from cobaya_ksz.measurement.types import GalaxyMeasurement, Measurement, MeasurementSet
+from cobaya_ksz.probes.gas_fraction import XRayGas
+from cobaya_ksz.probes.interface import Probe
+from cobaya_ksz.probes.ksz import KSZ
+from cobaya_ksz.probes.lensing import GalaxyLensing
+
+Source = str | Path | Measurement
+PROBES: list[type[Probe]] = []
+
+
+def register(probe: type[Probe]) -> type[Probe]:
+    """Make a kind of data known to every fit and sampler of this process. It can decorate a class.
+
+    Raises `TypeError` if the probe lacks a part, or if its name, `kind` or type of measurement is taken.
+    """
+    missing = {
+        *probe.__abstractmethods__,
+        *(name for name in ("name", "kinds", "measurement") if not getattr(probe, name, None)),
+    }
+    if missing:
+        raise TypeError(f"The probe {probe.__name__} lacks {', '.join(sorted(missing))}.")
+    measurement = probe.measurement
+    if not issubclass(measurement, GalaxyMeasurement) and "z" not in {
+        each.name for each in fields(measurement)
+    }:
+        raise TypeError(
+            f"{measurement.__name__} lacks redshifts. Give it a field `z`, or make it a GalaxyMeasurement."
+        )
+    for other in PROBES:
+        if (
+            other.name == probe.name
+            or other.measurement is measurement
+            or other.kinds.keys() & probe.kinds.keys()
+        ):
+            raise TypeError(
+                f"The probe {probe.__name__} needs a name, kinds and measurement that {other.__name__} has not."
+            )
+    PROBES.append(probe)
+    return probe
+
+
+for _probe in (KSZ, GalaxyLensing, XRayGas):
+    register(_probe)
+
+
+def probe_of(measurement: Measurement) -> type[Probe]:
+    """The probe that models this measurement. Raises `InputError` if there is none."""
+    for probe in PROBES:
+        if type(measurement) is probe.measurement:
+            return probe
+    raise InputError(
+        f"{measurement.path}: no probe models a {type(measurement).__name__}. Give one to `cobaya_ksz.probes.register`."
+    )
+
+
+def load_measurement(path: str | Path) -> Measurement:
+    """Read and check a measurement file of any kind, and its tables. Raises `InputError`."""
+    path = Path(path).expanduser()
+    values = read_yaml(path)
+    probes = {kind: probe for probe in PROBES for kind in probe.kinds}
+    kind = _kind(path, values, {kind: probe.kinds[kind] for kind, probe in probes.items()})
+    measurement = probes[kind].read(checked(probes[kind].kinds[kind], values, path))
+    return replace(measurement, fingerprint=fingerprint(measurement))
+
+
+def load_measurements(
+    paths: Source | Sequence[Source], *, joint_covariance: str | Path | None = None, independent: bool = False
+) -> MeasurementSet:
+    """Load measurements that may be fitted together. Those already loaded are taken as they are.
+
+    Files of one `sample` get all that any of them says of its galaxies. Two kSZ files, or two lensing files, that
+    overlap in redshift need `independent=True`, or `joint_covariance`: a file with the covariance of all the
+    files' data in the order given, each in its own file's units.
+    """
+    sources = list(paths) if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
+    _check_options(sources, joint_covariance, independent)
+    measurements = [s if isinstance(s, Measurement) else load_measurement(s) for s in sources]
+    return combined(measurements, joint_covariance, independent)
+
+
+def _check_options(sources: Sequence[object], joint_covariance: object, independent: object) -> None:
+    if not sources or not all(isinstance(source, Source) and source != "" for source in sources):
+        raise InputError("measurement: give the path of a measurement file, or a list of paths.")
+    if len(sources) > limits.MEASUREMENTS:
+        raise InputError(
+            f"measurement: {len(sources)} files is over the limit of {limits.MEASUREMENTS}. Merge bins."
+        )
+    if independent not in (True, False):
+        raise InputError(f"independent is {independent!r}. It must be true or false.")
+    if not isinstance(joint_covariance, str | Path | None):
+        raise InputError("joint_covariance: give the path of a file that holds the matrix.")
+    if independent and joint_covariance is not None:
+        raise InputError("`joint_covariance` and `independent` contradict each other. Keep one.")
+
+
+def _kind(path: Path, values: dict[str, Any], kinds: Mapping[str, type[MeasurementFile]]) -> str:
+    """The file's kind, unless it has a key of another."""
+    typed = lookup(values, "kind")
+    kind = next((name for name in kinds if isinstance(typed, str) and plain(name) == plain(typed)), None)
+    if kind is None:
+        problem = "is missing" if typed is None else "is not known" if typed else "has no value"
+        raise InputError(f"{path}: `kind` {problem}. Give one of {', '.join(kinds)}.")
+    for key in values:
+        owners = [name for name, keys in kinds.items() if lookup(keys.by_key(), key)]
+        if owners and kind not in owners:
+            why = ": bandpowers come with the beam deconvolved" * (kind == "bandpowers" and "beam" in key)
+            raise InputError(f"{path}: `{key}` is for {' and '.join(owners)} only. Remove it{why}.")
+    return kind
