@@ -4,7 +4,7 @@ import numpy as np
 import pyccl
 from numpy.typing import ArrayLike
 
-from cobaya_ksz.adapters.ccl_tables import ccl_cosmology, nodes_for_R
+from cobaya_ksz.adapters.ccl_tables import ccl_cosmology, nodes_for_R, same_cosmology
 from cobaya_ksz.adapters.double_counting import refuse_feedback
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
@@ -16,7 +16,9 @@ class _Suppressed(pyccl.Pk2D):
 
 
 class KSZBaryons(pyccl.Baryons):
-    """The mean R of a posterior, or that of one sample. Its data are fitted anew in each cosmology.
+    """The mean R of a posterior, whose data are fitted anew in each cosmology; or the R of one `sample`.
+
+    A sample belongs to the cosmology of its fit, and is refused in any other: see `fitted_in`.
 
     Use `nonlin_power`. As `baryonic_effects`, pyccl ignores any model if `matter_power_spectrum="camb"`.
     """
@@ -26,7 +28,8 @@ class KSZBaryons(pyccl.Baryons):
 
     def __init__(self, posterior: Posterior, *, sample: int | None = None) -> None:
         self.posterior, self.sample = posterior, sample
-        self._identity = posterior.analysis.fingerprint, len(posterior.samples)  # pyccl compares these
+        draw = None if sample is None else posterior.samples[sample].tobytes()
+        self._identity = posterior.analysis.fingerprint, len(posterior.samples), draw  # pyccl compares these
         self._refitted: dict[bytes, Posterior] = {}
 
     def nonlin_power(self, cosmo: pyccl.Cosmology) -> pyccl.Pk2D:
@@ -40,11 +43,20 @@ class KSZBaryons(pyccl.Baryons):
     def boost_factor(self, cosmo: pyccl.Cosmology | None, k: ArrayLike, a: ArrayLike) -> Array:
         """R of shape (a, k) for k in 1/Mpc, without the axis of a scalar. None is the cosmology of the fit."""
         z = np.maximum(1 / np.ravel(a) - 1, 0)
-        posterior = self.posterior if cosmo is None else self._fitted_in(cosmo)
+        posterior = self.posterior
+        if cosmo is not None and self.sample is None:
+            posterior = self.fitted_in(cosmo)
+        elif cosmo is not None and not same_cosmology(ccl_cosmology(cosmo), posterior.prediction.cosmology):
+            raise InputError(
+                f"pyccl: `sample` {self.sample} belongs to the cosmology of its fit, and would be an unrelated draw in "
+                "this one. Leave out `sample` for the mean R, or draw in this cosmology: "
+                "KSZBaryons(KSZBaryons(posterior).fitted_in(cosmo), sample=i)."
+            )
         R = posterior.apply(np.ones((len(z), np.size(k))), np.ravel(k), z, sample=self.sample)
         return R.reshape(np.shape(a) + np.shape(k))[()]
 
-    def _fitted_in(self, cosmo: pyccl.Cosmology) -> Posterior:
+    def fitted_in(self, cosmo: pyccl.Cosmology) -> Posterior:
+        """The posterior of the same data and model in the cosmology `cosmo`, with as many samples."""
         cosmology = ccl_cosmology(cosmo)
         key = np.hstack([cosmology.Omega_b, cosmology.hubble_km_s_Mpc, cosmology.linear_power_Mpc3]).tobytes()
         if key not in self._refitted:

@@ -72,6 +72,27 @@ def test_one_sample_differs_from_the_mean(baryons):
     assert_allclose(one.boost_factor(None, K, A), expected, rtol=1e-5)
 
 
+def test_a_sample_is_refused_in_another_cosmology(baryons, plain):
+    with pytest.raises(InputError, match=r"`sample` 3.*fitted_in"):
+        KSZBaryons(baryons.posterior, sample=3).nonlin_power(plain)
+    there = baryons.fitted_in(plain)
+    one, expected = KSZBaryons(there, sample=3), there.R_samples(K / plain["h"], 1 / A - 1)[3]
+    assert one != KSZBaryons(baryons.posterior, sample=3)
+    for Omega_c in (0.256, 0.25601):
+        assert_allclose(
+            one.boost_factor(pyccl.Cosmology(**QUICK | {"Omega_c": Omega_c}), K, A), expected, rtol=1e-5
+        )
+    for change in ({"Omega_c": 0.257}, {"sigma8": 0.815}, {"w0": -0.98}, {"n_s": 0.972}):
+        with pytest.raises(InputError, match="unrelated draw"):
+            one.boost_factor(pyccl.Cosmology(**QUICK | change), K, A)
+
+
+def test_a_sample_is_taken_in_its_own_cosmology_from_another_code(example):
+    posterior = fit(example, cosmology=compute_cosmology(ELSEWHERE), samples=100)
+    one = KSZBaryons(posterior, sample=3)
+    assert_allclose(one.boost_factor(pyccl.Cosmology(**WITH_CAMB), K, A), one.boost_factor(None, K, A))
+
+
 def test_feedback_is_never_counted_twice(baryons, plain):
     twice = pytest.raises(InputError, match="counted twice")
     for first in (pyccl.BaryonsSchneider15(), baryons):

@@ -11,6 +11,8 @@ _LINEAR_K_PER_MPC = np.geomspace(1e-4, LINEAR_K_MAX, 500)
 # R is constant beyond these, in any model: a scale factor, and k in 1/Mpc.
 _EARLIEST_A, _HIGHEST_K = 0.2, 1e3
 _A_STEP, _LN_K_STEP = 0.02, 0.04
+_COMPARED_K_PER_MPC = np.geomspace(0.01, 1, 30)
+_SAME_BACKGROUND, _SAME_POWER = 5e-4, 5e-3
 
 
 def ccl_cosmology(cosmo: pyccl.Cosmology) -> Cosmology:
@@ -24,6 +26,19 @@ def ccl_cosmology(cosmo: pyccl.Cosmology) -> Cosmology:
         angular_diameter_distance_Mpc=a * cosmo.comoving_angular_distance(a),
         k_per_Mpc=_LINEAR_K_PER_MPC,
         linear_power_Mpc3=cosmo.linear_matter_power(_LINEAR_K_PER_MPC, 1.0),
+    )
+
+
+def same_cosmology(first: Cosmology, second: Cosmology) -> bool:
+    """Whether two cosmologies differ by no more than two codes do for one set of parameters."""
+    ln_power = (
+        np.interp(np.log(_COMPARED_K_PER_MPC), np.log(each.k_per_Mpc), np.log(each.linear_power_Mpc3))
+        for each in (first, second)
+    )
+    background = (np.r_[each.Omega_b, each.Omega_m, each.hubble_km_s_Mpc] for each in (first, second))
+    return bool(
+        np.abs(np.divide(*background) - 1).max() < _SAME_BACKGROUND
+        and np.abs(np.subtract(*ln_power)).max() < _SAME_POWER
     )
 
 

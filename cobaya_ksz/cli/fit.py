@@ -1,4 +1,4 @@
-"""`cobaya-ksz fit`: the posterior on R from kSZ, lensing and gas fractions alone."""
+"""`cobaya-ksz fit`: the posterior on R from kSZ, lensing, and gas and stellar fractions alone."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from cobaya_ksz.cli.arguments import add_force, file_prefix, whole_number
+from cobaya_ksz.io.bundled import BUNDLED_MEASUREMENTS
 from cobaya_ksz.io.output_files import refuse_other_chains, staged_outputs
 
 if TYPE_CHECKING:
@@ -17,7 +18,11 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The options of `cobaya-ksz fit`."""
     parser.add_argument(
-        "measurements", nargs="+", type=Path, metavar="M.yaml", help="several are fitted together"
+        "measurements",
+        nargs="+",
+        type=Path,
+        metavar="M.yaml",
+        help=f"files, which are fitted together, or bundled names: {', '.join(BUNDLED_MEASUREMENTS)}",
     )
     parser.add_argument("--model", default="default", metavar="NAME", help="default, paper, or a model file")
     parser.add_argument(

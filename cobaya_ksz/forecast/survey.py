@@ -9,6 +9,7 @@ from pydantic import AfterValidator
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io.bundled import BUNDLED_SURVEYS, file_or_bundled
 from cobaya_ksz.io.tables import read_curve
 from cobaya_ksz.io.values import Interval, Label, Number, TableFile, Text, between
 from cobaya_ksz.io.yaml_files import Keys, checked, read_yaml
@@ -77,6 +78,7 @@ class _SurveyFile(BandKeys):
 
 def load_survey(path: Path) -> Survey:
     """Read and check a survey file and its foregrounds. Raises `InputError`."""
+    path = file_or_bundled(path, BUNDLED_SURVEYS)
     keys = checked(_SurveyFile, read_yaml(path), path)
     cmb, edges = keys.cmb, keys.edges
     return Survey(

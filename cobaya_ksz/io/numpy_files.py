@@ -12,6 +12,7 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.io import limits
+from cobaya_ksz.io.column_units import refuse_other_units
 from cobaya_ksz.io.words import find_column
 
 NUMPY_SUFFIXES = (".npz", ".npy")
@@ -30,6 +31,7 @@ def read_numpy_columns(
                 f"has {_listed(arrays)}. "
                 "Give an .npz file, and match its names to ours with `columns` beside `file`."
             )
+        refuse_other_units(path, keys)
         columns = {
             name: np.atleast_1d(_numbers(path, key, arrays[key]).squeeze()) for name, key in keys.items()
         }

@@ -47,13 +47,17 @@ def read_lines(path: Path, max_rows: int) -> list[Line]:
 
 
 def split(text: str, separator: str) -> list[str]:
-    """A line's cells, without their quotes and margins. The separator " " is any run of white space."""
+    """A line's cells, without their quotes and margins. The separator " " is any white space outside quotes."""
     try:
         reader = csv.reader([text], delimiter=separator, skipinitialspace=True)
-        cells = text.split() if separator == " " else next(reader)
+        cells = _words(text) if separator == " " else next(reader)
     except csv.Error:  # a wide matrix' row is one overlong cell under the wrong separator
         cells = [text]
     return [cell.strip().strip("\"'").strip() for cell in cells]
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r'"[^"]*"(?!\S)|\S+', text) if '"' in text else text.split()
 
 
 def is_number(cell: str) -> bool:
@@ -68,12 +72,21 @@ def _numeric_share(cells: Sequence[str]) -> tuple[float, int]:
     return count / max(len(filled), 1), count
 
 
-def separator_of(line: Line) -> str:
-    """The separator that makes the most of a row into numbers. On a tie, the one that shows empty cells."""
+def _is_name(cell: str) -> bool:
+    return any(re.search(r"[^\W\d_]", word) and not is_number(word) for word in cell.split())
 
-    def merit(separator: str) -> tuple[float, int, bool]:
-        cells = split(line.text, separator)
-        return *_numeric_share(cells), separator != " " and "" not in cells[1:-1]
+
+def separator_of(line: Line) -> str:
+    """The separator that makes the most of a row into numbers. On a tie, the one that shows empty cells.
+
+    A mark that leaves only numbers and names comes first, so that "Abell 1835" is not cut in two.
+    """
+
+    def merit(separator: str) -> tuple[bool, float, int, bool]:
+        cells, is_mark = split(line.text, separator), separator != " "
+        share, count = _numeric_share(cells)
+        clean = count >= 2 and all(not cell or is_number(cell) or _is_name(cell) for cell in cells)
+        return clean and (is_mark or share == 1), share, count, is_mark and "" not in cells[1:-1]
 
     return max(SEPARATORS, key=merit)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.io import limits
+from cobaya_ksz.io.column_units import refuse_other_units
 from cobaya_ksz.io.text_cells import (
     SEPARATORS,
     Line,
@@ -51,7 +52,13 @@ def read_text_columns_in_order(
     path: Path, order: Sequence[str], wanted: Collection[str], max_rows: int
 ) -> Columns:
     """The wanted columns of a table whose columns the user has named from left to right."""
-    lines = from_first_numbers(read_lines(path, max_rows))
+    every_line = read_lines(path, max_rows)
+    lines = from_first_numbers(every_line)
+    for title in every_line[: len(every_line) - len(lines)][-1:]:
+        for cells in _header_cells(title):
+            if len(without_empty_end(cells)) == len(order):
+                theirs = {name: cells[index] for name in wanted for index in find_column(name, order)}
+                refuse_other_units(path, theirs)
     return _take_columns(path, lines, order, {name: name for name in wanted})
 
 
@@ -74,11 +81,7 @@ def _find_header(lines: Sequence[Line], wanted: Sequence[Sequence[str]]) -> tupl
     width = len(without_empty_end(split_rows(lines[end : end + 1])[0])) if end < len(lines) else 0
     candidates = []
     for index, line in enumerate(lines[: min(end, 1000)]):
-        text = re.sub(r"(?i)^\s*columns?\s*[:=]", "", line.text)
-        for separator in SEPARATORS:
-            # A unit in brackets belongs to the name before it.
-            joined = re.sub(r"\s*[(\[][^)\]]*[)\]]", lambda unit: "".join(unit[0].split()), text)
-            cells = split(joined, separator)
+        for cells in _header_cells(line):
             if any(all(find_column(name, cells) for name in names) for names in wanted):
                 fits = len(without_empty_end(cells)) == width
                 candidates.append(((fits, not line.is_comment, index), cells))
@@ -86,6 +89,13 @@ def _find_header(lines: Sequence[Line], wanted: Sequence[Sequence[str]]) -> tupl
         return None
     (*_, index), cells = max(candidates, key=lambda candidate: candidate[0])
     return index, cells
+
+
+def _header_cells(line: Line) -> list[list[str]]:
+    """The names in a line, by each separator. A unit in brackets belongs to the name before it."""
+    text = re.sub(r"(?i)^\s*columns?\s*[:=]", "", line.text)
+    joined = re.sub(r"\s*[(\[][^)\]]*[)\]]", lambda unit: "_".join(unit[0].split()), text)
+    return [split(joined, separator) for separator in SEPARATORS]
 
 
 def _no_header(path: Path, lines: Sequence[Line], needed: str) -> InputError:
@@ -115,7 +125,10 @@ def _take_columns(
             raise InputError(f"{path}: two columns are named `{theirs}`: {both}. Rename or remove one.")
         if found:
             position[name] = found[0]
+    refuse_other_units(path, {name: header[index] for name, index in position.items()})
     rows, width = split_rows(lines), len(without_empty_end(header))
+    if len(without_empty_end(rows[0])) != width == len(split(lines[0].text, " ")):
+        rows = [split(line.text, " ") for line in lines]  # what looked like a name was several cells
     for line, row in zip(lines, rows, strict=True):
         if len(row) != len(header) and len(without_empty_end(row)) != width:
             raise InputError(

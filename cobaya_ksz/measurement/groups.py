@@ -32,7 +32,7 @@ def survey_groups(measurements: Sequence[Measurement], key: str) -> list[list[in
     """
     groups: dict[str, list[int]] = {}
     for index, own in enumerate(measurements):
-        if key in own.shared_by_survey and getattr(own, key).sigma:
+        if hasattr(own, key) and getattr(own, key).sigma:
             groups.setdefault(_survey(own).casefold(), []).append(index)
     return list(groups.values())
 

@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 
 from cobaya_ksz.inference.notes import STRONG_PULL
 from cobaya_ksz.inference.posterior import K1_K5, Posterior
+from cobaya_ksz.io.bundled import BUNDLED_MEASUREMENTS
 from cobaya_ksz.measurement import GasFractions
 from cobaya_ksz.plots.fit import draw_bands
 from cobaya_ksz.plots.style import COLOURS, as_text, panels, save
 from cobaya_ksz.probes import load_measurement
 from cobaya_ksz.probes.gas_fraction import XRayGas
 
-_X_RAYS = Path(__file__).parents[1] / "data" / "xray"
 _MOST_ROWS = 30
 _GAS_MASS_SLOPE = (
     1.55  # d ln M_gas / d ln r at R500c in FLAMINGO, to draw the points. The fit uses its own gas
@@ -38,7 +38,7 @@ def plot_gas_fraction(posterior: Posterior, z: float, path: str | Path) -> None:
         factors = gas.mass_biases(np.array([values[each.name] for each in gas.parameters]))
     else:
         files = [
-            m for m in map(load_measurement, sorted(_X_RAYS.glob("*.yaml"))) if isinstance(m, GasFractions)
+            m for m in map(load_measurement, BUNDLED_MEASUREMENTS.values()) if isinstance(m, GasFractions)
         ]
         factors, remark = np.array([each.mass_bias.mean for each in files]), "not fitted"
     for each, bias, colour in zip(files, factors, cycle(COLOURS[1:]), strict=False):

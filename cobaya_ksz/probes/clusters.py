@@ -7,8 +7,10 @@ from typing import Annotated, Any, ClassVar, TypeVar
 import numpy as np
 
 from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
 from cobaya_ksz.io.tables import Table, read_table
 from cobaya_ksz.io.values import Label, Number, Uncertain, between, error_up_to
+from cobaya_ksz.io.words import rounded
 from cobaya_ksz.io.yaml_files import required
 from cobaya_ksz.measurement.groups import survey_groups
 from cobaya_ksz.measurement.io.data_rows import read_covariance, select_rows
@@ -24,6 +26,7 @@ from cobaya_ksz.probes.interface import Predictor, Probe
 _GIVE_BIAS = "Give the quoted mass over the true one, which many papers call 1 - b, as [mean, error]."
 _MASS = "log10_M500c_Msun"
 _LEAST_BIAS = 0.05
+_COSMIC_FRACTION = 0.16  # Omega_b / Omega_m
 _Fractions = TypeVar("_Fractions", bound=ClusterFractions)
 
 
@@ -39,13 +42,21 @@ class ClusterFile(MeasurementFile):
     survey: Label | None = None
 
 
-def read_fractions(document: ClusterFile, column: str) -> tuple[Table, dict[str, Any]]:
-    """The table that has this column of fractions, and the fields of its `ClusterFractions`, by rising mass."""
+@dataclass(frozen=True)
+class KnownRange:
+    """The mean fractions that surveys and simulations find at these true masses, with a margin."""
+
+    log10_M500c_Msun: tuple[float, ...]
+    least: tuple[float, ...]
+    most: tuple[float, ...]
+
+
+def read_fractions(document: ClusterFile, column: str, known: KnownRange) -> dict[str, Any]:
+    """The fields of a `ClusterFractions`, by rising mass, from a table that has this column of fractions."""
     table = read_table(document.data, [(_MASS, column)], ["sigma", "error", "z"])
     mass, fractions = table.columns[_MASS], table.columns[column]
     table.check(_MASS, (mass > 10) & (mass < 20), "Give log10 of the mass in Msun, such as 13.48 for 3e13.")
     table.check_range(_MASS, 12.5, 15.4, "The model covers no more: remove that row.")
-    table.check(column, fractions < 1.5, "Give fractions, not per cent: divide them and their errors by 100.")
     if "z" in table.columns:
         if document.z is not None:
             raise document.error("z", f"is given, but {table.path.name} has a column `z` too. Keep one.")
@@ -54,7 +65,10 @@ def read_fractions(document: ClusterFile, column: str) -> tuple[Table, dict[str,
         raise document.error("z", f"is missing. Add it, or a column `z` to {table.path.name}.")
     selection = select_rows(document, table, mass, mass)
     rows, covariance = selection.rows, read_covariance(document, table, selection)
-    return table, {
+    sigma = np.sqrt(np.diag(covariance))[rows.argsort()]
+    _check_each_fraction(table, column, sigma, document.mass_bias.mean)
+    _refuse_scaled_fractions(table, column, sigma, document.mass_bias.mean, known)
+    return {
         "path": document.path,
         "data": fractions[rows],
         "covariance": covariance,
@@ -67,10 +81,46 @@ def read_fractions(document: ClusterFile, column: str) -> tuple[Table, dict[str,
     }
 
 
-def errors_by_row(fractions: ClusterFractions) -> Array:
-    """The errors of a file that has just been read, in the order of its table."""
-    assert fractions.selection
-    return np.sqrt(np.diag(fractions.covariance))[fractions.selection.rows.argsort()]
+def _check_each_fraction(table: Table, column: str, sigma: Array, mass_bias: float) -> None:
+    fractions = table.columns[column]
+    table.check(column, fractions < 1.5, "Give fractions, not per cent: divide them and their errors by 100.")
+    # Noise may scatter a point above the cosmic fraction, and masses that are too low raise it.
+    table.check(
+        column,
+        ((fractions - 3 * sigma) * mass_bias <= _COSMIC_FRACTION) & (fractions < 1),
+        f"That is over the cosmic baryon fraction, {_COSMIC_FRACTION}. Give the share of M500c itself, and not "
+        f"per cent. If these are {column} over the cosmic fraction, multiply them and their errors by it.",
+    )
+    table.check(column, fractions > -3 * sigma, "Give the share of M500c itself, not its logarithm.")
+    if np.median(sigma) > _COSMIC_FRACTION:
+        raise InputError(
+            f"{table.path}: the errors of `{column}` are about {rounded(float(np.median(sigma)))}, which is over "
+            "the cosmic baryon fraction. Give them as fractions of the halo's mass, not per cent."
+        )
+
+
+def _refuse_scaled_fractions(
+    table: Table, column: str, sigma: Array, mass_bias: float, known: KnownRange
+) -> None:
+    """A light halo's fraction can stay near the cosmic one when it is divided by that, or given in per cent.
+
+    So the file's mean must not lie an error above all that is known at its masses, if a slip would explain it.
+    """
+    log_mass, weights = table.columns[_MASS] - np.log10(mass_bias), sigma**-2
+    # The gas of a biased mass is measured in a biased radius, which leaves about the root of the bias.
+    least, most = (
+        np.interp(log_mass, known.log10_M500c_Msun, each) / mass_bias**0.5
+        for each in (known.least, known.most)
+    )
+    mean, least, most = (np.average(each, weights=weights) for each in (table.columns[column], least, most))
+    error = weights.sum() ** -0.5
+    if mean > max(most + error, 3 * error) and _COSMIC_FRACTION * (mean + error) > least:
+        raise InputError(
+            f"{table.path}: `{column}` is {rounded(mean)} on average, where no survey or simulation has over "
+            f"{rounded(most)} at these masses. Likely these are {column} over the cosmic baryon fraction: multiply "
+            f"them and their errors by {_COSMIC_FRACTION}, or by the authors' value. "
+            "If they are per cent, divide by 100."
+        )
 
 
 class ClusterProbe(Probe[_Fractions]):

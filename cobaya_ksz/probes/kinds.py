@@ -7,6 +7,7 @@ from typing import Any
 
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.io import limits
+from cobaya_ksz.io.bundled import BUNDLED_MEASUREMENTS, file_or_bundled
 from cobaya_ksz.io.words import plain
 from cobaya_ksz.io.yaml_files import checked, lookup, read_yaml
 from cobaya_ksz.measurement.combine import combined
@@ -17,6 +18,7 @@ from cobaya_ksz.probes.gas_fraction import XRayGas
 from cobaya_ksz.probes.interface import Probe
 from cobaya_ksz.probes.ksz import KSZ
 from cobaya_ksz.probes.lensing import GalaxyLensing
+from cobaya_ksz.probes.stellar_fraction import ClusterStars
 
 Source = str | Path | Measurement
 PROBES: list[type[Probe]] = []
@@ -53,7 +55,7 @@ def register(probe: type[Probe]) -> type[Probe]:
     return probe
 
 
-for _probe in (KSZ, GalaxyLensing, XRayGas):
+for _probe in (KSZ, GalaxyLensing, XRayGas, ClusterStars):
     register(_probe)
 
 
@@ -68,8 +70,11 @@ def probe_of(measurement: Measurement) -> type[Probe]:
 
 
 def load_measurement(path: str | Path) -> Measurement:
-    """Read and check a measurement file of any kind, and its tables. Raises `InputError`."""
-    path = Path(path).expanduser()
+    """Read and check a measurement file of any kind, and its tables. Raises `InputError`.
+
+    :param path: A YAML file, or the name of bundled data, such as `bucko2026` or `example`.
+    """
+    path = file_or_bundled(path, BUNDLED_MEASUREMENTS)
     values = read_yaml(path)
     probes = {kind: probe for probe in PROBES for kind in probe.kinds}
     kind = _kind(path, values, {kind: probe.kinds[kind] for kind, probe in probes.items()})

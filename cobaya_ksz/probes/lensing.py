@@ -10,8 +10,8 @@ from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.io.tables import Table, read_table
 from cobaya_ksz.io.values import Interval, Label, TableFile, one_of
-from cobaya_ksz.io.words import plain, rounded
-from cobaya_ksz.io.yaml_files import BadKey, lookup, required
+from cobaya_ksz.io.words import rounded
+from cobaya_ksz.io.yaml_files import BadKey, required
 from cobaya_ksz.measurement.io.data_rows import read_covariance, select_rows
 from cobaya_ksz.measurement.io.galaxy_keys import GalaxyKeys
 from cobaya_ksz.measurement.io.galaxy_tables import read_galaxies
@@ -143,8 +143,7 @@ def _read_profile(source: TableFile) -> Table:
     layouts = [(radius, signal) for radius in radii for signal in signals]
     table = read_table(source, layouts, ["sigma", "error"], needed=f"`{_RADIUS} {_SIGNAL}`")
     for ours, others in _OTHER_UNITS.items():
-        renamed = lookup(source.columns, ours) if isinstance(source.columns, dict) else None
         for other, fix in others.items():
-            if plain(renamed or "") == plain(other) or (other in table.columns and ours not in table.columns):
+            if other in table.columns and ours not in table.columns:
                 raise InputError(f"{table.path}: `{other}` is in another unit. {fix}, and name it `{ours}`.")
     return table

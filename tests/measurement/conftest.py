@@ -21,10 +21,12 @@ BASES = {
         "galaxies": {"z_range": [0.6, 0.8], "hod": HOD},
     },
     "gas_fraction": {"kind": "gas_fraction", "data": "gas.txt", "z": 0.2, "mass_bias": [0.8, 0.1]},
+    "stellar_fraction": {"kind": "stellar_fraction", "data": "stars.txt", "z": 0.3, "mass_bias": [1.0, 0.1]},
     "lensing": {"kind": "lensing", "data": "ds.txt", "lengths": "comoving", "sample": "LRG"},
 }
 TABLES = {
     "gas.txt": "log10_M500c_Msun f_gas sigma\n14.5 0.11 0.02\n13.5 0.04 0.01\n14 0.07 0.005\n",
+    "stars.txt": "log10_M500c_Msun f_star sigma\n14.5 0.015 0.002\n13.5 0.03 0.004\n",
     "ds.txt": "R_Mpc_h DeltaSigma_h_Msun_pc2 sigma\n0.1 60 6\n1 8 0.5\n10 0.9 0.2\n",
     "bands.txt": "# ell_min ell_max cl sigma\n"
     "1000 1999 2e-16 5e-17\n2000 2999 1e-16 2e-17\n3000 3999 7e-17 4e-18\n",

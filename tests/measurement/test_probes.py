@@ -91,6 +91,9 @@ def test_lensing_with_a_cut(write):
         ("gas_fraction", {"z": 2}, "`z` is 2"),
         ("gas_fraction", {"h": 70}, "`h` is 70"),
         ("gas_fraction", {"sample": "LRG"}, "`sample` is for"),
+        ("gas_fraction", {"imf": "salpeter"}, "`imf` is for stellar_fraction"),
+        ("stellar_fraction", {"imf": "heavy"}, "`imf`.*chabrier.*exact"),
+        ("stellar_fraction", {"intracluster_light": 0.3}, "`intracluster_light`.*included"),
         ("lensing", {"lengths": None}, "`lengths` is missing.*comoving"),
         ("lensing", {"sample": None}, "`galaxies` is missing.*`sample`"),
     ],
@@ -119,12 +122,6 @@ def test_bad_keys(write, kind, changes, message):
 def test_bad_tables(write, kind, table, message):
     with pytest.raises(InputError, match=f"theirs.txt.*{message}"):
         load_measurement(write(kind, {"data": "theirs.txt"}, {"theirs.txt": table}))
-
-
-def test_renaming_a_column_does_not_change_its_unit(write):
-    data = {"file": "ds.txt", "columns": {"R_Mpc_h": "R_Mpc"}}
-    with pytest.raises(InputError, match="another unit"):
-        load_measurement(write("lensing", {"data": data}, {"ds.txt": PROFILE.replace("c_h", "c") + "1 8 1"}))
 
 
 def test_files_of_one_sample_complete_each_other(write):
@@ -221,3 +218,40 @@ def test_two_points_give_back_the_relation_of_akino(root):
     np.testing.assert_allclose(to_relation @ np.log(gas.data * mass_times_e / 1e12), [1.95, 1.29], atol=1e-3)
     errors = to_relation @ (gas.covariance / np.outer(gas.data, gas.data)) @ to_relation.T
     np.testing.assert_allclose(errors, np.diag([0.08, 0.16]) ** 2, atol=2e-5)
+    assert gas.h == 0.7
+
+
+@pytest.mark.parametrize(
+    ("name", "pivot", "values", "errors"),
+    [
+        ("akino2022_stars", 1e14, (0.0197, -0.24), (0.109, 0.1)),
+        ("chiu2018_stars", 4.8e14, (0.008, -0.2), (0.125, 0.12)),
+    ],
+)
+def test_two_points_give_back_a_published_relation_of_stars(name, pivot, values, errors):
+    stars = load_measurement(name)
+    to_relation = np.linalg.inv(np.column_stack([np.ones(2), np.log(10**stars.scales / pivot)]))
+    np.testing.assert_allclose(to_relation @ np.log(stars.data), [np.log(values[0]), values[1]], atol=1e-3)
+    covariance = to_relation @ (stars.covariance / np.outer(stars.data, stars.data)) @ to_relation.T
+    np.testing.assert_allclose(covariance, np.diag(errors) ** 2, atol=1e-4)
+
+
+@pytest.mark.parametrize(("typed", "meant"), [(None, "unknown"), (True, "included"), ("No", "excluded")])
+def test_whether_stars_include_the_light_between_galaxies(write, typed, meant):
+    stars = load_measurement(write("stellar_fraction", {"intracluster_light": typed, "imf": "Salpeter"}))
+    assert (stars.intracluster_light, stars.imf, stars.data.tolist()) == (meant, "salpeter", [0.03, 0.015])
+
+
+def test_bundled_names_work_in_any_folder_but_yield_to_a_file(root, tmp_path, monkeypatch, write):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "example").mkdir()
+    for name, path in (("Bucko2026", "xray/bucko2026.yaml"), ("example", "example/bandpowers.yaml")):
+        assert (
+            load_measurement(name).fingerprint
+            == load_measurement(root / "cobaya_ksz/data" / path).fingerprint
+        )
+    for typed in ("bucko", "cobaya_ksz/data/xray/bucko2026.yaml"):
+        with pytest.raises(InputError, match=r"no such file.*bucko2026, kugel2023"):
+            load_measurement(typed)
+    write("gas_fraction", name="bucko2026")
+    assert len(load_measurement("bucko2026").data) == 3

@@ -118,7 +118,8 @@ def test_mass_definitions_are_those_of_pyccl(halos, peer, definition):
 
 
 @pytest.mark.parametrize("bias", [1.0, 0.7, 1.2])
-def test_a_quoted_gas_fraction_is_that_of_the_halo_that_has_the_true_mass(bias):
+@pytest.mark.parametrize("of_stars", [False, True])
+def test_a_quoted_fraction_is_that_of_the_halo_that_has_the_true_mass(bias, of_stars):
     """By root finding on whole profiles, at the nodes, with no expansion."""
     model, feedback = gas_model(), run_feedback("fgas-8sigma")[:, None]
     cosmology, shapes = model.cosmology, model.halo_model
@@ -133,8 +134,11 @@ def test_a_quoted_gas_fraction_is_that_of_the_halo_that_has_the_true_mass(bias):
     for node in (8, 11, 14):
         total = CubicSpline(radius[0, node], ((1 - f_b) * twin + gas + stars)[node])
         r500 = brentq(lambda r, total=total: total(r) - per_volume * r**3, *radius[0, node, [0, -1]])
-        expected = CubicSpline(radius[0, node], gas[node])(r500 * bias ** (1 / 3)) / (bias * total(r500))
-        fraction = model.bind(Observed([])).quoted_fraction(np.array([1.1 * total(r500)]), np.array([0.3]))
+        part = stars if of_stars else gas
+        expected = CubicSpline(radius[0, node], part[node])(r500 * bias ** (1 / 3)) / (bias * total(r500))
+        fraction = model.bind(Observed([])).quoted_fraction(
+            np.array([1.1 * total(r500)]), np.array([0.3]), of_stars=of_stars
+        )
         assert fraction(feedback, np.log(bias), -np.log(1.1)).item() == pytest.approx(expected, rel=0.01)
 
 

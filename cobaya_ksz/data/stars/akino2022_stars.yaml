@@ -1,0 +1,9 @@
+# HSC-XXL, with lensing masses: two points of the relation of Akino et al. 2022. Read second-hand: see README.md.
+kind: stellar_fraction
+survey: HSC-XXL
+data: akino2022_stars.txt
+covariance: akino2022_stars_covariance.txt
+z: 0.3
+h: 0.7
+mass_bias: [1.0, 0.1]   # assumed
+intracluster_light: excluded
