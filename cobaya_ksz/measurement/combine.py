@@ -9,7 +9,6 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.io import limits
 from cobaya_ksz.io.matrices import DataRows, read_square_matrix
 from cobaya_ksz.io.numpy_files import COVARIANCE_NAMES
 from cobaya_ksz.io.words import rounded
@@ -35,10 +34,6 @@ def combined(
     """These measurements as one set. `load_measurements` explains the arguments. Raises `InputError`."""
     measurements = share_galaxies(share_surveys(measurements))
     ends = np.cumsum([len(measurement.data) for measurement in measurements])
-    if ends[-1] > limits.DATA_POINTS:
-        raise InputError(
-            f"measurement: {ends[-1]:,} points is over the limit of {limits.DATA_POINTS:,}. Bin the data."
-        )
     for first, second in combinations(measurements, 2):
         if _same_data(first, second):
             raise InputError(

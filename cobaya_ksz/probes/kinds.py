@@ -93,7 +93,14 @@ def load_measurements(
     """
     sources = list(paths) if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
     _check_options(sources, joint_covariance, independent)
-    measurements = [s if isinstance(s, Measurement) else load_measurement(s) for s in sources]
+    measurements: list[Measurement] = []
+    for source in sources:
+        measurements.append(source if isinstance(source, Measurement) else load_measurement(source))
+        if (points := sum(len(each.data) for each in measurements)) > limits.FITTED_POINTS:
+            raise InputError(
+                f"{measurements[-1].path}: with it the fit has {points:,} points, over the limit of "
+                f"{limits.FITTED_POINTS:,}. Average the data in bins of mass or scale: the model is smooth in both."
+            )
     return combined(measurements, joint_covariance, independent)
 
 

@@ -117,3 +117,14 @@ def test_bad_lists(paths):
 def test_the_four_real_bins_go_together(shared):
     paths = sorted((shared / "desi_dr2_act_dr6").glob("z?.yaml"))
     assert load_measurements(paths).covariance.shape == (36, 36)
+
+
+def test_too_many_points_are_refused_before_the_next_file_is_read(write):
+    def catalogue(rows, name):
+        table = "log10_M500c_Msun f_gas sigma\n" + f"{14 + rows / 1e4} 0.07 0.01\n" * rows
+        return write("gas_fraction", {"data": f"{name}.txt"}, {f"{name}.txt": table}, name=f"{name}.yaml")
+
+    first = catalogue(600, "a")
+    assert len(load_measurements([first, catalogue(400, "b")]).covariance) == 1000
+    with pytest.raises(InputError, match=r"b\.yaml.*1,001 points.*limit of 1,000.*bins"):
+        load_measurements([first, catalogue(401, "b"), "absent.yaml"])
