@@ -1,15 +1,19 @@
-# Cosmic shear from a survey's two-point FITS file: correlation functions or COSEBIs.
+# Cosmic shear from a survey's two-point FITS file or SACC file: correlation functions, COSEBIs or bandpowers.
 # It adds the parameters shear_A_IA and shear_eta_IA, and those of the shifts and biases below.
 
 # The file. Required. A name that is not in the folder that Cobaya runs in is sought among the installed files.
 data:
-# Where the file holds several surveys: the extensions of the data, and that of n(z).
+# The extensions or SACC data types to use, where the file holds more than one analysis.
 spectra:
+# The extension of n(z), or another file that holds it. Without it, the data's own.
 nz:
-# The angles that COSEBIs span, or the ends of the logarithmic bins in a file that has no bin edges.
+# [lowest, highest], or that for each extension: the angles that COSEBIs span, or the ends of logarithmic bins.
+# It is needed only where the file does not tell them, and comes from the survey's paper.
 theta_range_arcmin:
-# The range to keep, in arcmin or mode number: {xip: [5, 250], xim_1_2: [40, 250]}. Without it, every point is used.
+# The ranges to keep, in arcmin, ell or mode number: {xip: [lowest, highest], xim_1_2: [lowest, highest]}.
 scale_cuts:
+# The number of simulations behind the covariance. Leave it out for an analytic one, or one that is already corrected.
+covariance_realisations:
 # [mean, sigma] for each bin, or {mean: [...], covariance: FILE}. A positive shift moves galaxies away.
 redshift_shifts:
 # [mean, sigma] of m for each bin. Leave it out if the survey has put it into the data and the covariance.

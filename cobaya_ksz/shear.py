@@ -12,6 +12,7 @@ from cobaya.theory import Provider
 
 from cobaya_ksz import __version__
 from cobaya_ksz.adapters import shear_files
+from cobaya_ksz.adapters.class_spectra import prepare_class
 from cobaya_ksz.adapters.cobaya_helpers import reject
 from cobaya_ksz.adapters.cobaya_internals import refusing
 from cobaya_ksz.adapters.cobaya_options import cobaya_prior
@@ -29,7 +30,7 @@ _SPECTRA_KEPT = 4  # a sampler goes back and forth between its point and a propo
 
 
 class CosmicShear(Likelihood):
-    """Gaussian likelihood of a survey's shear correlation functions or COSEBIs, with non-linear alignments.
+    """Gaussian likelihood of a survey's shear correlation functions, COSEBIs or bandpowers, with non-linear alignments.
 
     It takes P(k) from the run's theories, so it works with or without cobaya_ksz.KSZSuppression.
     """
@@ -41,6 +42,10 @@ class CosmicShear(Likelihood):
             return defaults
         with refusing():
             parameters = nuisance_parameters(ShearOptions.parse(options))
+        if (
+            options["covariance_realisations"] is None
+        ):  # stored chains lack it, and Cobaya would not resume them
+            defaults = {name: value for name, value in defaults.items() if name != "covariance_realisations"}
         return defaults | {"params": {each.name: _entry(each) for each in parameters}}
 
     @classmethod
@@ -64,6 +69,10 @@ class CosmicShear(Likelihood):
         self._lines: deque[tuple[Array, LineOfSight]] = deque(maxlen=_SPECTRA_KEPT)
         self._predictions: deque[tuple[Array, ShearPrediction]] = deque(maxlen=_SPECTRA_KEPT)
         self.mpi_info("%d points from %s.", len(self.analysis.white_data), self.analysis.path)
+        for note in self.analysis.survey.notes:
+            self.mpi_info("%s", note)
+        for warning in self.analysis.warnings():
+            self.mpi_warning("%s", warning)
 
     def initialize_with_provider(self, provider: Provider) -> None:
         if not self.provider:  # Cobaya calls this again for each `add_requirements`
@@ -75,6 +84,7 @@ class CosmicShear(Likelihood):
                         "Give each its own `prefix`, such as des and kids."
                     )
             record_best_fit(provider.model, self)
+        prepare_class(provider.model)
         super().initialize_with_provider(provider)
 
     def get_version(self) -> str:

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.io.matrices import DataRows, read_square_matrix
 from cobaya_ksz.io.numpy_files import COVARIANCE_NAMES
-from cobaya_ksz.two_point.line_of_sight import Background, LineOfSight, Sources
+from cobaya_ksz.two_point.data_checks import is_covariance
+from cobaya_ksz.two_point.line_of_sight import Background, LineOfSight
 from cobaya_ksz.two_point.nuisances import named_nuisances, nuisance_parameters
 from cobaya_ksz.two_point.shear_options import LARGEST_SIGMA, CorrelatedShifts, ShearOptions
-from cobaya_ksz.two_point.statistics import window
-from cobaya_ksz.two_point.survey_file import is_covariance, read_survey
+from cobaya_ksz.two_point.sources import NODE_TOLERANCE, Sources
+from cobaya_ksz.two_point.survey_file import read_survey
 
 
 class ShearAnalysis:
@@ -23,19 +24,25 @@ class ShearAnalysis:
 
     def __init__(self, options: ShearOptions, locate: Callable[[Path], Path] = Path) -> None:
         self.options, self.path = options, locate(options.data)
-        self.survey = survey = read_survey(self.path, options)
-        self.sources, self.parameters = Sources(survey.z, survey.n_of_z), nuisance_parameters(options)
+        self.survey = survey = read_survey(self.path, options, locate)
+        self.sources, self.parameters = Sources(survey.redshifts), nuisance_parameters(options)
         self._require_bins("multiplicative_bias", options.multiplicative_bias)
         self.shifts = self._shifts(locate)
         points = survey.points
-        kinds = [(p["statistic"], p["position"], *p["range_arcmin"]) for p in points]
-        distinct = {kind: index for index, kind in enumerate(dict.fromkeys(kinds))}
-        self.windows = np.array([window(*kind) for kind in distinct])
+        self.windows, window_of = np.unique(survey.windows, axis=0, return_inverse=True)
         self.pairs, pair_of = np.unique(points["bins"], axis=0, return_inverse=True)
-        self.places = pair_of.ravel() * len(distinct) + [distinct[kind] for kind in kinds]
-        cholesky = np.linalg.cholesky(survey.covariance)
-        self.whitening = solve_triangular(cholesky, np.eye(len(points)), lower=True)
+        self.places = pair_of.ravel() * len(self.windows) + window_of.ravel()
+        self.whitening = dtrtri(np.linalg.cholesky(survey.covariance), lower=True)[0]
         self.white_data = self.whitening @ points["value"]
+
+    def warnings(self) -> list[str]:
+        """What may be wrong with the input, though it is no reason to stop."""
+        return self.survey.warnings + [
+            f"n(z) of bin {index} has peaks too narrow to resolve, so its alignments with itself are off by "
+            f"{error:.0%}. Smooth it: Limber's approximation does not hold for such peaks."
+            for index, error in enumerate(self.sources.unresolved, 1)
+            if error >= NODE_TOLERANCE
+        ]
 
     def line_of_sight(self, background: Background, k: Array, z: Array, linear: Array) -> LineOfSight:
         """This survey's, in one cosmology. `linear` is P in Mpc^3, of shape (z, k), for k in 1/Mpc."""

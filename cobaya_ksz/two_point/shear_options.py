@@ -17,12 +17,26 @@ _GIVE_BIAS = "Give [mean, sigma] of m for each bin, where the shear is 1 + m tim
 
 
 def _ascending(limits: tuple[float, float]) -> tuple[float, float]:
-    if not limits[0] < limits[1]:
+    if not limits[0] <= limits[1]:
         raise ValueError(f"has {list(limits)}, but the lower limit must come first.")
     return limits
 
 
+def _distinct(limits: tuple[float, float]) -> tuple[float, float]:
+    if limits[0] == limits[1]:
+        raise ValueError("has two equal angles. Give the lowest and the highest.")
+    return limits
+
+
+def _form(value: Any) -> str:
+    return "a mapping" if isinstance(value, Mapping) else "a list"
+
+
 _Angle = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Angles = Annotated[tuple[_Angle, _Angle], AfterValidator(_ascending), AfterValidator(_distinct)]
+_Ranges = Annotated[
+    Annotated[_Angles, Tag("a list")] | Annotated[dict[str, _Angles], Tag("a mapping")], Discriminator(_form)
+]
 _Mean = Annotated[float, Field(ge=-_LARGEST_MEAN, le=_LARGEST_MEAN)]
 _Priors = list[tuple[_Mean, Annotated[float, Field(ge=0, le=LARGEST_SIGMA)]]]
 
@@ -35,7 +49,7 @@ class CorrelatedShifts(Keys):
 
 _Shifts = Annotated[
     Annotated[_Priors, Tag("a list")] | Annotated[CorrelatedShifts, Tag("a mapping")],
-    Discriminator(lambda value: "a mapping" if isinstance(value, Mapping) else "a list"),
+    Discriminator(_form),
 ]
 
 
@@ -43,16 +57,19 @@ _Shifts = Annotated[
 class ShearOptions(Keys):
     """CosmicShear.yaml has each option's meaning and default."""
 
-    data: Path = required("Give the survey's two-point FITS file.")
+    data: Path = required("Give the survey's two-point FITS file or SACC file.")
     spectra: Annotated[list[str], BeforeValidator(listed)] | None = required(
-        "Give the names of extensions, as in [xip, xim]."
+        "Give a list of the file's extensions or data types."
     )
-    nz: str | None = required("Give the name of one extension.")
-    theta_range_arcmin: Annotated[tuple[_Angle, _Angle], AfterValidator(_ascending)] | None = required(
-        "Give two angles, as in [0.5, 300]."
+    nz: str | None = required("Give the name of one extension, or of a file.")
+    theta_range_arcmin: _Ranges | None = required(
+        "Give [lowest, highest] from the survey's paper, or {EXTENSION: [lowest, highest], ...}."
     )
     scale_cuts: dict[str, Annotated[tuple[float, float], AfterValidator(_ascending)]] | None = required(
-        "Give the range to keep, as in {xip: [5, 250], xim_1_2: [40, 250]}."
+        "Give the ranges to keep, as {EXTENSION: [lowest, highest], EXTENSION_1_2: [lowest, highest]}."
+    )
+    covariance_realisations: Annotated[int, Field(gt=0)] | None = required(
+        "Give the number of simulations from which the covariance was estimated."
     )
     redshift_shifts: _Shifts | None = required(_GIVE_SHIFTS)
     multiplicative_bias: _Priors | None = required(_GIVE_BIAS)
@@ -62,5 +79,5 @@ class ShearOptions(Keys):
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:
-        """From a mapping that holds all the options, and may hold others. Raises `InputError`."""
-        return checked(cls, {name: options[name] for name in cls.by_key()}, "cobaya_ksz.CosmicShear")
+        """From a mapping that holds the options, and may hold others. Raises `InputError`."""
+        return checked(cls, {name: options.get(name) for name in cls.by_key()}, "cobaya_ksz.CosmicShear")

@@ -1,226 +1,315 @@
-"""A survey's data, read from a FITS file in CosmoSIS's two-point format."""
+"""A survey's data after its cuts, from a two-point FITS file or a SACC file."""
 
-import warnings
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.io import fits
-from astropy.utils.exceptions import AstropyUserWarning
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.io import limits
+from cobaya_ksz.io.sacc_loading import load_sacc
+from cobaya_ksz.io.tables import read_table
+from cobaya_ksz.io.values import TableFile
+from cobaya_ksz.two_point.angles import Angles, angle_ranges
+from cobaya_ksz.two_point.contents import EllWindow, ShearFile, ShearTable
+from cobaya_ksz.two_point.data_checks import check_data
+from cobaya_ksz.two_point.fits_file import fits_redshifts, opened_fits, read_two_point
+from cobaya_ksz.two_point.sacc_file import read_sacc_shear, sacc_redshifts
 from cobaya_ksz.two_point.shear_options import ShearOptions
+from cobaya_ksz.two_point.sources import RedshiftTable
+from cobaya_ksz.two_point.statistics import (
+    COSEBIS,
+    HIGHEST_ELL,
+    KIDS_BANDPOWER,
+    XI_MINUS,
+    XI_PLUS,
+    band_window,
+    kids_band_window,
+    window,
+)
 
-XI_PLUS, XI_MINUS, COSEBIS = "xi_plus", "xi_minus", "cosebis"
-_STATISTIC_OF = {("G+R", "G+R"): XI_PLUS, ("G-R", "G-R"): XI_MINUS, ("GEF", "GBF"): COSEBIS}
-_ASYMMETRY = 0.05  # in correlation. The covariance of KiDS-1000's correlation functions has 0.02
+__all__ = ["COSEBIS", "XI_MINUS", "XI_PLUS", "ShearSurvey", "read_survey"]
+
 _POINT = np.dtype(
     [
         ("statistic", "U8"),
         ("bins", int, 2),  # from 0
-        ("position", float),  # the nominal angle in arcmin, or the number of a COSEBIs mode
-        ("range_arcmin", float, 2),
+        ("position", float),  # the nominal angle in arcmin, the nominal ell, or the number of a COSEBIs mode
+        ("range_arcmin", float, 2),  # zero for a bandpower that has its own window
         ("value", float),
     ]
 )
+_HDF5, _FITS = b"\x89HDF", (b"SIMPLE", b"\x1f\x8b")
+_ANGLES_ARCMIN = (0.05, 180 * 60)  # the spectra reach no smaller angle, and the sky has no larger one
+_CUT_ROUNDING = 1e-6  # a limit that equals a point's position keeps it, also after a change of unit
 
 
 @dataclass(frozen=True, eq=False)
 class ShearSurvey:
-    """The points that pass the cuts, with the fields of `_POINT`, and n(z) of shape (bin, z)."""
+    """The points that pass the cuts, with the fields of `_POINT`, and each bin's n(z).
+
+    `windows` has the shape (point, `SHEAR_L`): a point's model is the sum of its row times its bins' spectrum.
+    `notes` and `warnings` are for the log.
+    """
 
     points: Array
     covariance: Array
-    z: Array
-    n_of_z: Array
+    windows: Array
+    redshifts: Sequence[RedshiftTable]
+    notes: list[str]
+    warnings: list[str]
 
 
-def read_survey(path: Path, options: ShearOptions) -> ShearSurvey:
+def read_survey(path: Path, options: ShearOptions, locate: Callable[[Path], Path] = Path) -> ShearSurvey:
     """Raises `InputError` for a file, or a choice within it, that does not give one set of shear data."""
-    try:
-        # Astropy only warns of a file that was cut short.
-        with warnings.catch_warnings(), fits.open(path) as extensions:
-            warnings.filterwarnings("error", "File may have been truncated|Error validating header")
-            return _survey(extensions, options)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except (OSError, KeyError, TypeError, ValueError, AstropyUserWarning) as error:
-        raise InputError(
-            f"{path} is not a whole two-point FITS file ({str(error).splitlines()[0]}). "
-            "Give `data` the file that the survey publishes for CosmoSIS."
-        ) from None
-
-
-def _survey(extensions: fits.HDUList, options: ShearOptions) -> ShearSurvey:
-    tables = _shear_tables(extensions, options.spectra)
-    z, n_of_z = _redshifts(extensions, tables, options.nz)
-    points = np.concatenate([_points(table, options.theta_range_arcmin) for table in tables])
-    if points["bins"].min() < 0 or points["bins"].max() >= len(n_of_z):
-        raise InputError(
-            f"the data have bins up to {points['bins'].max() + 1}, and n(z) has {len(n_of_z)}. "
-            "Give `nz` the extension that belongs to these data."
-        )
-    names = np.repeat([table.name for table in tables], [len(table.data) for table in tables])
-    kept = _within_cuts(points, names, options.scale_cuts or {})
-    covariance = _covariance(extensions, tables)[np.ix_(kept, kept)]
-    if not np.isfinite(points["value"][kept]).all():
-        raise InputError("some values are not finite. Remove them with `scale_cuts`.")
-    if not is_covariance(covariance):
-        raise InputError("the covariance is not symmetric and positive definite. Download the file again.")
-    return ShearSurvey(points[kept], (covariance + covariance.T) / 2, z, n_of_z)
-
-
-def is_covariance(matrix: Array) -> bool:
-    """Whether a square matrix is nearly symmetric, and positive definite."""
-    if not (np.isfinite(matrix).all() and (np.diag(matrix) > 0).all()):
-        return False
-    correlation = matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
-    return bool(
-        np.allclose(correlation, correlation.T, atol=_ASYMMETRY) and np.linalg.eigvalsh(correlation)[0] > 0
+    # No extension's name has a dot or a slash.
+    nz_file = (
+        options.nz
+        if options.nz and (re.search(r"[./\\]", options.nz) or Path(options.nz).is_file())
+        else None
     )
+    tracers: list[str]
+    with _opened(path) as opened:
+        if isinstance(opened, list):
+            file, tracers = (
+                read_two_point(opened, options.spectra, options.nz, with_redshifts=not nz_file),
+                [],
+            )
+        elif options.nz and not nz_file:
+            raise InputError(
+                f"`nz` is {options.nz}, and there is no such file. Without it, SACC's tracers give n(z)."
+            )
+        else:
+            file, tracers = read_sacc_shear(opened, options.spectra, with_redshifts=not nz_file)
+        count = max(table.bins.max() for table in file.tables) + 1
+        redshifts = _redshifts_from(nz_file, count, tracers, locate) if nz_file else file.redshifts
+        return _survey(file, _checked_redshifts(redshifts, count), options)
 
 
-def _statistic(table: Any) -> str | None:
-    return _STATISTIC_OF.get((table.header.get("QUANT1"), table.header.get("QUANT2")))
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """A list of FITS extensions, or a `sacc.Sacc`. Each `InputError` inside the block gets the file's name."""
+    try:
+        if _start(path).startswith(_HDF5):
+            yield _sacc(path)
+        else:
+            with opened_fits(path) as extensions:
+                yield _sacc(path) if any("SACCTYPE" in each.header for each in extensions) else extensions
+    except InputError as error:
+        text = str(error).removeprefix(str(path)).removeprefix(path.name)
+        raise InputError(f"{path}{': ' * (text == str(error))}{text}") from None
 
 
-def _named(name: str, among: list[Any], option: str) -> Any:
-    found = [each for each in among if each.name.lower() == name.lower()]
-    if len(found) != 1:
-        count = "more than one extension" if found else "no suitable extension"
-        raise InputError(f"there is {count} named {name}. Give `{option}` from: {_listed(among)}.")
-    return found[0]
+def _start(path: Path) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            return stream.read(8)
+    except OSError as error:
+        raise limits.unreadable(path, error) from None
 
 
-def _listed(extensions: list[Any]) -> str:
-    return ", ".join(each.header["EXTNAME"] for each in extensions) or "none"
-
-
-def _shear_tables(extensions: list[Any], names: list[str] | None) -> list[Any]:
-    found = [each for each in extensions if each.header.get("2PTDATA") and _statistic(each)]
-    if not found:
+def _sacc(path: Path) -> Any:
+    if (size := path.stat().st_size) > limits.BINARY_BYTES:
         raise InputError(
-            "there is no two-point extension of shear correlation functions or COSEBIs. "
-            "Give `data` the file that the survey publishes for CosmoSIS."
+            f"{size:,} bytes is over the limit of {limits.BINARY_BYTES:,} for a SACC file. "
+            f"Save one with the shear alone, and with {limits.DATA_POINTS:,} points at most."
         )
-    tables = [_named(name, found, "spectra") for name in names] if names else found
-    statistics = [_statistic(table) for table in tables]
-    kernels = {table.header[f"KERNEL_{side}"].lower() for table in tables for side in (1, 2)}
-    # COSEBIs are sums over the correlation functions, so the two together would count the data twice.
-    if len(kernels) > 1 or len(set(statistics)) < len(tables) or (COSEBIS in statistics and len(tables) > 1):
-        raise InputError(
-            f"the extensions {_listed(tables)} are not one analysis of one survey. Give `spectra` "
-            "the names of one survey's correlation functions, or of its COSEBIs."
-        )
-    return tables
+    return load_sacc(path)
 
 
-def _redshifts(extensions: list[Any], tables: list[Any], name: str | None) -> tuple[Array, Array]:
-    found = [each for each in extensions if each.header.get("NZDATA")]
-    table = _named(name or tables[0].header["KERNEL_1"], found, "nz")
-    columns = {column.upper() for column in table.columns.names}
-    count = next(index for index in range(len(columns) + 1) if f"BIN{index + 1}" not in columns)
-    z = np.array(table.data["Z_MID"], float)
-    n_of_z = np.array([table.data[f"BIN{index + 1}"] for index in range(count)], float)
-    wanted = tables[0].header.get("N_ZBIN_1", count)
-    if count != wanted:
-        raise InputError(
-            f"{_listed(tables[:1])} has {wanted} redshift bins, and {_listed([table])} has {count}. "
-            f"Give `nz` from: {_listed(found)}."
-        )
-    if not (
-        z[0] >= 0 and (np.diff(z) > 0).all() and np.isfinite(n_of_z).all() and (n_of_z.sum(axis=1) > 0).all()
-    ):
-        raise InputError(f"{_listed([table])} must have rising redshifts, and galaxies in every bin.")
-    return z, n_of_z
-
-
-def _points(table: Any, theta_range: tuple[float, float] | None) -> Array:
-    points, data = np.zeros(len(table.data), _POINT), table.data
-    points["statistic"], points["value"], points["position"] = _statistic(table), data["VALUE"], data["ANG"]
-    points["bins"] = np.sort(np.column_stack([data["BIN1"], data["BIN2"]])) - 1
-    if _statistic(table) != COSEBIS:
-        points["range_arcmin"] = _bin_edges(table, theta_range)
-    elif theta_range is None:
-        raise InputError(
-            f"{_listed([table])} holds COSEBIs, and the file does not say which angles they span. "
-            "Take them from the survey's paper, as in `theta_range_arcmin: [0.5, 300]`."
-        )
-    elif not np.isin(points["position"], np.arange(1, 100)).all():
-        raise InputError(f"the column ANG of {_listed([table])} must number the COSEBIs from 1.")
+def _redshifts_from(
+    name: str, count: int, tracers: list[str], locate: Callable[[Path], Path]
+) -> Sequence[RedshiftTable]:
+    """From FILE or FILE[EXTENSION]: a two-point file, a SACC file, or a table of z and then `count` bins."""
+    match = re.fullmatch(r"(.*)\[(.+)\]", name)
+    path = locate(Path(match[1] if match else name))
+    if _start(path).startswith((_HDF5, *_FITS)):
+        with _opened(path) as opened:
+            if isinstance(opened, list):
+                found = fits_redshifts(opened, match[2] if match else None)
+            else:
+                found = sacc_redshifts(opened, tracers)
     else:
-        points["range_arcmin"] = theta_range
-    return points
+        bins = [f"bin{index + 1}" for index in range(count)]
+        layouts, extra = [("z", *bins), ("z_mid", *bins)], ["bin0", f"bin{count + 1}"]
+        columns = read_table(TableFile(path=path, file=path), layouts, extra, headerless=layouts[0]).columns
+        z = columns["z" if "z" in columns else "z_mid"]
+        found = [RedshiftTable(z, columns[each]) for each in (*bins, *extra) if each in columns]
+    if len(found) != count:
+        raise InputError(
+            f"the data have {count} redshift bins, and {name} has {len(found)}. Give `nz` a file with the data's bins."
+        )
+    return found
 
 
-def _bin_edges(table: Any, theta_range: tuple[float, float] | None) -> Array:
-    name, centres = _listed([table]), table.data["ANG"]
-    units = {each.name.upper(): each.unit for each in table.columns}
-    for column in [each for each in ("ANG", "ANGLEMIN", "ANGLEMAX") if each in units]:
-        if units[column] != "arcmin":
+def _checked_redshifts(tables: Sequence[RedshiftTable], count: int) -> list[RedshiftTable]:
+    if count > len(tables):
+        raise InputError(
+            f"the data have bins up to {count}, and n(z) has {len(tables)}. Give `nz` that of these data."
+        )
+    for index, table in enumerate(tables, 1):
+        z, n = table.z, table.n
+        if not (len(z) > 1 and (np.diff(z) > 0).all() and np.isfinite(n).all() and n[z > 0].sum() > 0):
             raise InputError(
-                f"the column {column} of {name} has the unit {units[column] or 'none'}. "
-                "Convert the angles to arcmin, and set the column's TUNIT to that."
+                f"n(z) of bin {index} must have rising redshifts, finite values and some galaxies."
             )
-    if "ANGLEMIN" in units:
-        if theta_range:
+        if z[n != 0].max() > limits.REDSHIFT:
             raise InputError(
-                f"{name} has its own bin edges. Remove `theta_range_arcmin`: `scale_cuts` selects angles."
+                f"n(z) of bin {index} has galaxies beyond z = {limits.REDSHIFT}. Check its columns."
             )
-        edges = np.column_stack([table.data["ANGLEMIN"], table.data["ANGLEMAX"]])
-        fix = "Check its columns ANG, ANGLEMIN and ANGLEMAX."
-    else:
-        fix = "Give the ends of its logarithmic bins from the survey's paper, as in `theta_range_arcmin: [0.5, 300]`."
-        if theta_range is None:
-            raise InputError(f"{name} has no bin edges. {fix}")
-        index = (table.data["ANGBIN"] - table.data["ANGBIN"].min()).astype(int)
-        edges = np.geomspace(*theta_range, index.max() + 2)[np.column_stack([index, index + 1])]
-    if not ((edges[:, 0] > 0) & (edges[:, 0] < centres) & (centres < edges[:, 1])).all():
-        raise InputError(f"the angles of {name} do not lie inside their bins. {fix}")
-    return edges
+    return [RedshiftTable(each.z[each.z >= 0], each.n[each.z >= 0]) for each in tables]
 
 
-def _within_cuts(points: Array, names: Array, cuts: Mapping[str, tuple[float, float]]) -> Array:
-    """A cut on one pair of bins replaces that on its whole extension."""
-    names = np.char.lower(names)
-    keys = [
-        [name, f"{name}_{i + 1}_{j + 1}", f"{name}_{j + 1}_{i + 1}"]
-        for name, (i, j) in zip(names, points["bins"], strict=True)
-    ]
-    limits = np.tile([-np.inf, np.inf], (len(points), 1))
-    for key in sorted(cuts, key=lambda key: key.lower() not in names):
-        matches = (np.array(keys) == key.lower()).any(axis=1)
-        if not matches.any():
-            raise InputError(
-                f"`scale_cuts` has {key}, which matches no point. "
-                f"Name an extension in use, or one pair of its bins: {keys[0][0]} or {keys[0][1]}."
+def _survey(file: ShearFile, redshifts: list[RedshiftTable], options: ShearOptions) -> ShearSurvey:
+    tables, notes = file.tables, list(file.notes)
+    for table in tables:
+        _check_positions(table)
+    kept = _within_cuts(tables, options.scale_cuts or {})
+    count = sum(map(len, kept))
+    if count > limits.DATA_POINTS:
+        raise InputError(
+            f"{count:,} points is over the limit of {limits.DATA_POINTS:,}. Use `scale_cuts`, or wider bins."
+        )
+    starts = np.cumsum([0, *(len(table.value) for table in tables)])[:-1]
+    parts, windows = [], []
+    for table, rows, start, given in zip(tables, kept, starts, _given_ranges(tables, options), strict=True):
+        points = np.zeros(len(table.value), _POINT)
+        for name in ("statistic", "bins", "position", "value"):
+            points[name] = getattr(table, name)
+        if table.bands is None:
+            points["range_arcmin"] = angles = angle_ranges(table, given, partial(_block, file, start))
+            notes.append(
+                f"{table.name} spans {angles.min():.4g} to {angles.max():.4g} arcmin, before any cuts."
             )
-        limits[matches] = cuts[key]
-    kept = (limits[:, 0] <= points["position"]) & (points["position"] <= limits[:, 1])
-    if not kept.any():
+        elif given:
+            raise InputError(
+                f"{table.name} holds bandpowers, which have no angles. Remove `theta_range_arcmin`."
+            )
+        parts.append(points[rows])
+        windows += _windows(table, rows, points["range_arcmin"])
+    points = np.concatenate(parts)
+    inflation = _inflation(options.covariance_realisations, count)
+    covariance = file.covariance(
+        np.concatenate([start + rows for start, rows in zip(starts, kept, strict=True)])
+    )
+    warnings = check_data(points, covariance, np.array(windows))
+    if inflation > 1:
+        notes.append(
+            f"The covariance is multiplied by {inflation:.3f}, for its finite number of realisations."
+        )
+    covariance = inflation / 2 * (covariance + covariance.T)
+    return ShearSurvey(points, covariance, np.array(windows), redshifts, notes, warnings)
+
+
+def _block(file: ShearFile, start: int, rows: Array) -> Array:
+    return file.covariance(start + rows)
+
+
+def _check_positions(table: ShearTable) -> None:
+    if table.bins.min() < 0:
+        raise InputError(f"the columns BIN1 and BIN2 of {table.name} must number the redshift bins from 1.")
+    if table.statistic == COSEBIS and not np.isin(table.position, np.arange(1, 100)).all():
+        raise InputError(f"the column ANG of {table.name} must number the COSEBIs from 1.")
+    if not (np.isfinite(table.position) & (table.position > 0)).all():
+        raise InputError(f"the angles or multipoles of {table.name} must be positive numbers.")
+
+
+def _given_ranges(tables: Sequence[ShearTable], options: ShearOptions) -> list[Angles | None]:
+    if not isinstance(given := options.theta_range_arcmin, Mapping):
+        return [given] * len(tables)
+    for key in given:
+        if not any(key.lower() in table.names for table in tables):
+            names = ", ".join(table.name for table in tables)
+            raise InputError(f"`theta_range_arcmin` has {key}, which is not in use. Name one of: {names}.")
+    return [next((at for key, at in given.items() if key.lower() in table.names), None) for table in tables]
+
+
+def _within_cuts(tables: Sequence[ShearTable], cuts: Mapping[str, tuple[float, float]]) -> list[Array]:
+    """The indices of each table's points that are kept. A cut on one pair of bins replaces that on its whole table."""
+    kept, unused = [], dict.fromkeys(cuts)
+    for table in tables:
+        ranges = np.tile([-np.inf, np.inf], (len(table.value), 1))
+        for key in sorted(cuts, key=lambda key: key.lower() not in table.names):
+            pair = re.fullmatch(r"(.+)_(\d+)_(\d+)", key.lower())
+            matches = np.full(len(ranges), key.lower() in table.names)
+            if pair and pair[1] in table.names:
+                matches = (table.bins + 1 == sorted([int(pair[2]), int(pair[3])])).all(axis=1)
+            if matches.any():
+                ranges[matches] = cuts[key]
+                unused.pop(key, None)
+        low, high = (ranges * [1 - _CUT_ROUNDING, 1 + _CUT_ROUNDING]).T
+        kept.append(np.flatnonzero((low <= table.position) & (table.position <= high)))
+    if unused:
+        name, (i, j) = tables[0].name, tables[0].bins[0] + 1
+        raise InputError(
+            f"`scale_cuts` has {next(iter(unused))}, which matches no point. "
+            f"Name an extension in use, or one pair of its bins: {name} or {name}_{i}_{j}."
+        )
+    if not any(map(len, kept)):
+        position = np.concatenate([table.position for table in tables])
         raise InputError(
             f"`scale_cuts` leaves no point. Give the range to keep: the points run from "
-            f"{points['position'].min():.3g} to {points['position'].max():.3g}, in arcmin or mode number."
+            f"{position.min():.3g} to {position.max():.3g}, in arcmin, ell or mode number."
         )
     return kept
 
 
-def _covariance(extensions: fits.HDUList, tables: list[Any]) -> Array:
-    matrix = extensions["COVMAT"]
-    header = matrix.header
-    starts = {header[key].lower(): header[key.replace("NAME", "STRT")] for key in header["NAME_*"]}
-    sizes = np.diff([*sorted(starts.values()), len(matrix.data)])
-    size_at = dict(zip(sorted(starts.values()), sizes, strict=True))
-    rows: list[int] = []
-    for table in tables:
-        start = starts.get(table.name.lower(), -1)
-        if size_at.get(start) != len(table.data):
-            raise InputError(
-                f"COVMAT has no block for the {len(table.data)} points of {_listed([table])}. "
-                "Give `data` the file that the survey publishes for CosmoSIS."
-            )
-        rows += range(start, start + len(table.data))
-    return np.array(matrix.data, float)[np.ix_(rows, rows)]
+def _windows(table: ShearTable, rows: Array, angles: Array) -> list[Array]:
+    if table.bands is not None:
+        return [_checked_band(table, row, table.bands[row]) for row in rows]
+    if not ((_ANGLES_ARCMIN[0] <= angles[rows, 0]) & (angles[rows, 1] <= _ANGLES_ARCMIN[1])).all():
+        raise InputError(
+            f"{table.name} has angles from {angles[rows].min():.3g} to {angles[rows].max():.3g} arcmin, and the model "
+            f"holds from {_ANGLES_ARCMIN[0]} arcmin to 180 degrees. Check their unit, or use `scale_cuts`."
+        )
+    if table.statistic == KIDS_BANDPOWER:
+        edges = _logarithmic_bands(table) if table.edges is None else table.edges
+        return [kids_band_window(*edges[row], *angles[row]) for row in rows]
+    return [
+        window(table.statistic, table.position[row] * (table.statistic == COSEBIS), *angles[row])
+        for row in rows
+    ]
+
+
+def _logarithmic_bands(table: ShearTable) -> Array:
+    steps = table.log_steps()
+    if not steps.size or np.ptp(steps) > 1e-3:
+        raise InputError(
+            f"the bands of {table.name} are not logarithmic. Add their edges as ANGLEMIN and ANGLEMAX."
+        )
+    return np.outer(table.position, np.exp(steps.mean() * np.array([-0.5, 0.5])))
+
+
+def _checked_band(table: ShearTable, row: int, band: EllWindow) -> Array:
+    what, size = f"the window of {table.name} at ell = {table.position[row]:g}", abs(band.weights)
+    if not (np.isfinite(size).all() and (band.ell >= 0).all() and size[band.ell >= 2].any()):
+        raise InputError(f"{what} must have finite weights, and some at ell of 2 or more. Save it again.")
+    if size[band.ell > HIGHEST_ELL].sum() > 1e-4 * size.sum():
+        raise InputError(
+            f"{what} reaches beyond ell = {HIGHEST_ELL:,.0f}, where the model's spectrum ends. "
+            "Remove that band with `scale_cuts`."
+        )
+    if not 0.5 < band.weights.sum() < 1.5:
+        raise InputError(
+            f"{what} has weights that sum to {band.weights.sum():.3g}. A bandpower must be a mean of C_ell, so give "
+            "decoupled bandpowers, with windows that sum to about 1."
+        )
+    return band_window(band.ell, band.weights)
+
+
+def _inflation(realisations: int | None, count: int) -> float:
+    """The inverse of an estimated covariance is too large by this factor (Hartlap, Simon and Schneider 2007)."""
+    if realisations is None:
+        return 1
+    if realisations <= count + 2:
+        raise InputError(
+            f"`covariance_realisations` is {realisations}, and a covariance of {count} points needs more than "
+            f"{count + 2} realisations. Use fewer points, with `scale_cuts`, or more realisations."
+        )
+    return (realisations - 1) / (realisations - count - 2)

@@ -94,7 +94,9 @@ def test_two_surveys_need_their_own_prefixes(toy_info, toy_survey):
 
 
 def in_unit(unit):
-    return lambda contents: contents["xim"].columns.change_unit("ANG", unit)
+    return lambda contents: [
+        contents["xim"].columns.change_unit(name, unit) for name in ("ANG", "ANGLEMIN", "ANGLEMAX")
+    ]
 
 
 def setting(extension, index, value, column=None):
@@ -112,7 +114,7 @@ XI = ["xip", "xim"]
     ("names", "change", "options", "message"),
     [
         (XI, lambda c: [c.pop(name) for name in XI], {}, "no two-point extension"),
-        (XI, lambda c: c.pop("COVMAT"), {}, "not a whole two-point FITS file.*COVMAT"),
+        (XI, lambda c: c.pop("COVMAT"), {}, "there is no covariance"),
         (XI, lambda c: c["COVMAT"].header.set("STRT_1", 17), {}, "COVMAT has no block"),
         (
             XI,
@@ -124,7 +126,7 @@ XI = ["xip", "xim"]
         ([*XI, "En"], None, RANGE, "not one analysis of one survey. Give `spectra`"),
         (XI, lambda c: c["nz_source"].header.set("EXTNAME", "nz_des"), {}, "Give `nz` from: nz_des"),
         (XI, lambda c: c.append(c["nz_source"].copy()), {}, "more than one extension named nz_source"),
-        (XI, lambda c: c["xip"].header.set("N_ZBIN_1", 5), {}, "has 5 redshift bins, and NZ_SOURCE has 2"),
+        (XI, lambda c: c["xip"].header.set("N_ZBIN_1", 5), {}, "has 5 redshift bins, and nz_source has 2"),
         (XI, None, {"redshift_shifts": [[0, 0.01]] * 3}, "2 redshift bins, and `redshift_shifts` has 3"),
         (XI, None, {"multiplicative_bias": [[0, 0.01]]}, "2 redshift bins, and `multiplicative_bias` has 1"),
         (
@@ -162,8 +164,10 @@ XI = ["xip", "xim"]
         (XI, None, {"scale_cuts": {"xip": [0.04, 1], "xim": [0.4, 1]}}, "leaves no point"),
         (XI, None, {"scale_cuts": {"xip_1_3": [5, 250]}}, "xip_1_3, which matches no point"),
         (XI, None, {"scale_cuts": {"xip": [250, 5]}}, "the lower limit must come first"),
-        (XI, in_unit("deg"), {}, "ANG of XIM has the unit deg"),
-        (XI, in_unit(None), {}, "ANG of XIM has the unit none"),
+        (XI, in_unit("Mpc"), {}, "of XIM has the unit Mpc"),
+        (XI, in_unit(None), {}, "of XIM has the unit none"),
+        (XI, in_unit("rad"), {}, "XIM has angles from.*Check their unit"),
+        (XI, lambda c: c["xim"].columns.change_unit("ANG", "deg"), {}, "do not lie inside their bins"),
         (XI, without_edges, {}, "has no bin edges.*theta_range_arcmin"),
         (XI, without_edges, {"theta_range_arcmin": [0.5, 300]}, "do not lie inside their bins"),
         (XI, None, RANGE, "has its own bin edges"),

@@ -12,6 +12,7 @@ from cobaya_ksz import KSZSuppression
 from cobaya_ksz.physics.constants import ARCMIN_RAD
 from cobaya_ksz.two_point import line_of_sight
 from cobaya_ksz.two_point.nuisances import Nuisances
+from cobaya_ksz.two_point.sources import RedshiftTable, Sources
 from cobaya_ksz.two_point.statistics import SHEAR_L, cosebis_filter, window
 
 SHEAR = "cobaya_ksz.CosmicShear"
@@ -45,14 +46,14 @@ class FromCCL(Theory):
 
 
 def ccl_prediction(cosmology, survey, amplitude, slope, shifts, biases):
-    z = np.linspace(0, survey.z[-1], 600)
-    smooth = CubicSpline(
-        np.append(0, survey.z), np.pad(survey.n_of_z, [(0, 0), (1, 0)]), axis=1, extrapolate=False
-    )
+    z = np.linspace(0, survey.redshifts[0].z[-1] + 0.05, 600)
+    smooth = [
+        CubicSpline(np.append(0, at.z), np.append(0, at.n), extrapolate=False) for at in survey.redshifts
+    ]
     alignment = z, amplitude * ((1 + z) / 1.62) ** slope
     tracers = [
         pyccl.WeakLensingTracer(
-            cosmology, dndz=(z, np.nan_to_num(smooth(z - shift)[index])), ia_bias=alignment
+            cosmology, dndz=(z, np.nan_to_num(smooth[index](z - shift))), ia_bias=alignment
         )
         for index, shift in enumerate(shifts)
     ]
@@ -136,7 +137,7 @@ def test_the_real_surveys_agree_with_pyccl(pattern, options, shared):
 def test_the_lensing_kernel_of_a_closed_universe_is_its_closed_form():
     """All the galaxies lie near z = 1, and chi = 3000 z Mpc on a sphere of radius 4000 Mpc."""
     z = np.linspace(0, 1.5, 301)
-    sources = line_of_sight.Sources(z, np.exp(-(((z - 1) / 0.02) ** 2))[None])
+    sources = Sources([RedshiftTable(z, np.exp(-(((z - 1) / 0.02) ** 2)))])
     chi, hubble = 3000 * sources.z, np.full(len(sources.z), 299792.458 / 3000)
     background = line_of_sight.Background(0.3, hubble, chi, 4000 * np.sin(chi / 4000))
     line = line_of_sight.LineOfSight(
