@@ -8,7 +8,7 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.two_point.sources import RedshiftTable
-from cobaya_ksz.two_point.statistics import HIGHEST_ELL, XI_MINUS, XI_PLUS
+from cobaya_ksz.two_point.statistics import LAST_SHEAR_ELL, XI_MINUS, XI_PLUS
 
 B_MODES, CLUSTERING, GALAXY_LENSING = "B modes", "galaxy clustering", "galaxy-galaxy lensing"
 CMB_SPECTRA, OTHER_STATISTIC = "a spectrum of the CMB or its lensing", "a statistic of another kind"
@@ -29,7 +29,7 @@ class EllWindow:
     def top_hat(low: float, high: float, power: int = 0) -> "EllWindow":
         """The mean from `low` to just below `high`, with weights that go as (ell + 1/2) to this `power`."""
         # One that is too wide is refused when it is used, so its far end need not be held.
-        ell = np.arange(*np.ceil(np.clip([low, high], 0, [HIGHEST_ELL + 1, 2 * HIGHEST_ELL])))
+        ell = np.arange(*np.ceil(np.clip([low, high], 0, [LAST_SHEAR_ELL + 1, 2 * LAST_SHEAR_ELL])))
         weights = (ell + 0.5) ** power
         return EllWindow(ell, weights / weights.sum())
 

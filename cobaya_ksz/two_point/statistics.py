@@ -18,7 +18,7 @@ BANDPOWER, KIDS_BANDPOWER = "cl_ee", "pee_e"
 # L = ell + 1/2, where the spectra are computed. L C is splined between these.
 SHEAR_L = np.geomspace(1.5, 5e5, 72)
 _FINE_L = np.geomspace(1e-5, 1e10, 8192)
-HIGHEST_ELL = 1e5  # the spectra are tapered to zero above it
+LAST_SHEAR_ELL = 1e5  # the spectra are tapered to zero above it
 _APODISATION = 0.5  # the width in ln theta over which KiDS tapers each end of its range
 _NODES, _WEIGHTS = leggauss(200)
 
@@ -31,7 +31,7 @@ def _basis() -> Array:
     """
     L, ln_L = _FINE_L, np.log(_FINE_L)
     spin = np.where(SHEAR_L[0] < L, (1 - 2.25 / L**2) * (1 - 0.25 / L**2), 0)
-    taper = np.cos(np.pi / 2 * np.interp(ln_L, np.log([HIGHEST_ELL, SHEAR_L[-1]]), [0, 1])) ** 2
+    taper = np.cos(np.pi / 2 * np.interp(ln_L, np.log([LAST_SHEAR_ELL, SHEAR_L[-1]]), [0, 1])) ** 2
     return (spline_matrix(ln_L, np.log(SHEAR_L)) * SHEAR_L).T * spin * taper
 
 

@@ -25,8 +25,8 @@ from cobaya_ksz.two_point.shear_options import ShearOptions
 from cobaya_ksz.two_point.sources import RedshiftTable
 from cobaya_ksz.two_point.statistics import (
     COSEBIS,
-    HIGHEST_ELL,
     KIDS_BANDPOWER,
+    LAST_SHEAR_ELL,
     XI_MINUS,
     XI_PLUS,
     band_window,
@@ -290,9 +290,9 @@ def _checked_band(table: ShearTable, row: int, band: EllWindow) -> Array:
     what, size = f"the window of {table.name} at ell = {table.position[row]:g}", abs(band.weights)
     if not (np.isfinite(size).all() and (band.ell >= 0).all() and size[band.ell >= 2].any()):
         raise InputError(f"{what} must have finite weights, and some at ell of 2 or more. Save it again.")
-    if size[band.ell > HIGHEST_ELL].sum() > 1e-4 * size.sum():
+    if size[band.ell > LAST_SHEAR_ELL].sum() > 1e-4 * size.sum():
         raise InputError(
-            f"{what} reaches beyond ell = {HIGHEST_ELL:,.0f}, where the model's spectrum ends. "
+            f"{what} reaches beyond ell = {LAST_SHEAR_ELL:,.0f}, where the model's spectrum ends. "
             "Remove that band with `scale_cuts`."
         )
     if not 0.5 < band.weights.sum() < 1.5:
