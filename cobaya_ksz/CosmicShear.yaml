@@ -20,7 +20,7 @@ redshift_shifts:
 multiplicative_bias:
 # Alignments are shear_A_IA times ((1 + z) / (1 + this)) to the power shear_eta_IA.
 alignment_pivot_z: 0.62
-# P(k) is asked for up to here, and a power law continues it.
+# P(k) is asked for up to here, and a power law continues it. Bandpowers raise it to their last ell / 400.
 k_max_per_Mpc: 10
 # The start of the parameters' names. Give each survey of a run its own.
 prefix: shear

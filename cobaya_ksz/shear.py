@@ -91,7 +91,7 @@ class CosmicShear(Likelihood):
         return __version__
 
     def get_requirements(self) -> dict[str, Any]:
-        sources, k_max = self.analysis.sources, self.analysis.options.k_max_per_Mpc
+        sources, k_max = self.analysis.sources, self.analysis.k_max_per_Mpc
         return {
             "Pk_grid": {"z": sources.power_z, "k_max": k_max, "nonlinear": [True, False]},
             "Hubble": {"z": sources.z},

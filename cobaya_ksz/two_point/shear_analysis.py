@@ -16,7 +16,11 @@ from cobaya_ksz.two_point.line_of_sight import Background, LineOfSight
 from cobaya_ksz.two_point.nuisances import named_nuisances, nuisance_parameters
 from cobaya_ksz.two_point.shear_options import LARGEST_SIGMA, CorrelatedShifts, ShearOptions
 from cobaya_ksz.two_point.sources import NODE_TOLERANCE, Sources
+from cobaya_ksz.two_point.statistics import BANDPOWER
 from cobaya_ksz.two_point.survey_file import read_survey
+
+# Up to ell = this times the last k, the power law that continues P(k) errs by 0.1% in C_ell. At twice that it is 1%.
+_ELL_PER_K_MPC = 400
 
 
 class ShearAnalysis:
@@ -29,6 +33,8 @@ class ShearAnalysis:
         self._require_bins("multiplicative_bias", options.multiplicative_bias)
         self.shifts = self._shifts(locate)
         points = survey.points
+        highest_ell = points["position"][points["statistic"] == BANDPOWER].max(initial=0)
+        self.k_max_per_Mpc = max(options.k_max_per_Mpc, highest_ell / _ELL_PER_K_MPC)
         self.windows, window_of = np.unique(survey.windows, axis=0, return_inverse=True)
         self.pairs, pair_of = np.unique(points["bins"], axis=0, return_inverse=True)
         self.places = pair_of.ravel() * len(self.windows) + window_of.ravel()
