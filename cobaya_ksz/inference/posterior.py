@@ -1,4 +1,4 @@
-"""The posterior on R from kSZ, lensing and X-rays alone: the interface for notebooks and for `cobaya-ksz fit`."""
+"""The posterior on R from data on gas, stars and halos alone: the interface for notebooks and for `cobaya-ksz fit`."""
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -140,7 +140,10 @@ class Posterior:
         for name, problem in variations(self.prediction.problem, self.analysis.layout).items():
             prediction = Prediction(self.analysis, problem, self.prediction.cosmology)
             fits[name] = _sampled(
-                prediction, min(len(self.samples), _VARIATION_SAMPLES), np.random.default_rng(0)
+                self.analysis,
+                prediction,
+                min(len(self.samples), _VARIATION_SAMPLES),
+                np.random.default_rng(0),
             )
         return fits
 
@@ -232,15 +235,15 @@ def _moments(samples: Array) -> list[Any]:
     return [samples.mean(axis=0).tolist(), samples.std(axis=0).tolist()]
 
 
-def _sampled(prediction: Prediction, samples: int, rng: np.random.Generator) -> Posterior | None:
+def _sampled(
+    analysis: Analysis, prediction: Prediction, samples: int, rng: np.random.Generator
+) -> Posterior | None:
     problem = prediction.problem
     draws = sample(problem, samples, rng)
     if not draws.converged:
         return None
     prior = problem.draw_prior(min(samples, _MOST_PRIOR_SAMPLES), rng)
-    return Posterior(
-        prediction.analysis, prediction, draws, problem.to_theta(draws.x), problem.to_theta(prior)
-    )
+    return Posterior(analysis, prediction, draws, problem.to_theta(draws.x), problem.to_theta(prior))
 
 
 def sample_posterior(
@@ -249,7 +252,7 @@ def sample_posterior(
     """Sample an analysis in `cosmology`, or else in its model's fiducial one."""
     if not _SAMPLE_RANGE[0] <= samples <= _SAMPLE_RANGE[1]:
         raise InputError(f"samples is {samples}. Ask for {_SAMPLE_RANGE[0]} to {_SAMPLE_RANGE[1]}.")
-    posterior = _sampled(analysis.in_cosmology(cosmology), samples, np.random.default_rng(seed))
+    posterior = _sampled(analysis, analysis.in_cosmology(cosmology), samples, np.random.default_rng(seed))
     if posterior is None:
         raise InputError(
             f"{analysis.measurements[0].path}: the posterior did not converge, as happens when the data lie far "

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,15 +10,34 @@ from numpy.typing import ArrayLike
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import CosmologyError
 from cobaya_ksz.fitting import Minimum
+from cobaya_ksz.inference.data_layout import DataLayout
+from cobaya_ksz.inference.evidence import Evidence
 from cobaya_ksz.inference.problem import Problem
 from cobaya_ksz.inference.tension import Linearised
+from cobaya_ksz.measurement import MeasurementSet
+from cobaya_ksz.models.interface import Model, Parameter
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.interpolation import RGrid
 
-if TYPE_CHECKING:
-    from cobaya_ksz.inference.analysis import Analysis
-
 _ROWS_AT_ONCE = 256
+
+
+class Setting(Protocol):
+    """What the predictions in all cosmologies have in common. `Analysis` is the one class that gives it."""
+
+    data: MeasurementSet
+    layout: DataLayout
+    model: Model
+    parameters: tuple[Parameter, ...]
+    n_suppression: int
+    z: float
+
+    @property
+    def evidence(self) -> Evidence:
+        """ln Z in any cosmology, over that in the fiducial one."""
+
+    def in_cosmology(self, cosmology: Cosmology | None = None) -> "Prediction":
+        """None is the model's fiducial cosmology."""
 
 
 class Terms(NamedTuple):
@@ -60,7 +79,7 @@ class Suppression:
 class Prediction:
     """`theta` is in the order of `Analysis.parameters`."""
 
-    analysis: "Analysis"
+    analysis: Setting
     problem: Problem
     cosmology: Cosmology
 

@@ -90,6 +90,10 @@ def load_measurements(
     Files of one `sample` get all that any of them says of its galaxies. Two kSZ files, or two lensing files, that
     overlap in redshift need `independent=True`, or `joint_covariance`: a file with the covariance of all the
     files' data in the order given, each in its own file's units.
+
+    :param paths: YAML files, names of bundled data, or measurements. One needs no list.
+    :param joint_covariance: The path of that matrix.
+    :param independent: Whether samples that overlap in redshift have independent errors all the same.
     """
     sources = list(paths) if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
     _check_options(sources, joint_covariance, independent)

@@ -19,7 +19,7 @@ from cobaya_ksz.probes.interface import Panel, Predictor
 
 # With each FLAMINGO run's fitted feedback, the model misses its stars in R500c by this share of them, rms.
 # The misses keep their sign over about these distances in log10 M and z.
-STELLAR_FRACTION_ERROR, _ERROR_LENGTHS = 0.06, (1.0, 0.8)
+STELLAR_FRACTION_ERROR, _ERROR_LENGTHS = 0.06, (1.0, 0.9)
 # From a third of the least that has been published, to the most in FLAMINGO times Salpeter's factor.
 _KNOWN = KnownRange((12.5, 13.5, 14.5, 15.0), least=(0.002,) * 4, most=(0.09, 0.06, 0.043, 0.04))
 
@@ -34,7 +34,7 @@ _LN_IMF = {
 }
 _TRUE_IMF = Parameter("ksz_ln_imf", r"\ln\alpha_\mathrm{IMF}", _EITHER_IMF.mean, _EITHER_IMF.sigma)
 # ln of all the stars over those in galaxies. It is assumed that 14 to 36% of them lie between the galaxies.
-_LIGHT = Parameter("ksz_ln_intracluster_light", r"\ln\alpha_\mathrm{ICL}", 0.3, 0.15, low=0.0)
+_LIGHT = Parameter("ksz_ln_intracluster_light", r"\ln\alpha_\mathrm{ICL}", 0.3, 0.15, low=0.0, high=1.0)
 _LIGHT_MISSED = {"included": Gaussian(0.0), "excluded": Gaussian(1.0), "unknown": Gaussian(0.5, 0.5)}
 _YES_OR_NO = {"true": "included", "yes": "included", "false": "excluded", "no": "excluded"}
 

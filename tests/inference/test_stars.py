@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cobaya.model import get_model
 
 from cobaya_ksz import InputError, fit
 from cobaya_ksz.inference.analysis import Analysis
@@ -112,3 +113,21 @@ def test_a_network_refuses_stars():
     for files in (["akino2022_stars"], ["example", "akino2022_stars"]):
         with pytest.raises(InputError, match=r"akino2022_stars.*network.*`default`"):
             Analysis.from_files(files, "paper")
+
+
+def test_cobaya_samples_bundled_stars_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["akino2022", "akino2022_stars"]
+    model = get_model(
+        {
+            "theory": {"cobaya_ksz.KSZSuppression": {"measurement": names}},
+            "likelihood": {"cobaya_ksz.KSZLikelihood": None},
+        }
+    )
+    analysis = Analysis.from_files(names)
+    point = dict(zip([each.name for each in analysis.parameters], analysis.start.mean, strict=True))
+    assert -2 * model.loglike(point, return_derived=False) == pytest.approx(
+        analysis.in_cosmology().terms(analysis.start.mean).chi2
+    )
+    assert np.isfinite(model.logprior(point))
+    assert model.logprior(point | {"ksz_ln_intracluster_light": -0.01}) == -np.inf
