@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.two_point import contents
 from cobaya_ksz.two_point.contents import EllWindow, ShearFile, ShearTable, choose_spectra
@@ -54,7 +55,7 @@ def read_sacc_shear(
     tracers = _in_order(sacc, {tracer for row in used for tracer in sacc.data[row].tracers})
     file = ShearFile(
         tables=[_table(name, [sacc.data[row] for row in rows[name]], tracers) for name in names],
-        covariance=lambda kept: np.array(sacc.covariance.dense[np.ix_(used[kept], used[kept])], float),
+        covariance=lambda kept: _block(sacc.covariance, used[kept]),
         redshifts=sacc_redshifts(sacc, tracers) if with_redshifts else [],
         notes=[*notes, f"The redshift bins, from 1, are {', '.join(tracers)}."],
     )
@@ -72,6 +73,12 @@ def sacc_redshifts(sacc: Any, tracers: Sequence[str]) -> list[RedshiftTable]:
         )
     chosen = [sacc.tracers[name] for name in tracers]
     return [RedshiftTable(np.array(each.z, float), np.array(each.nz, float)) for each in chosen]
+
+
+def _block(covariance: Any, rows: Array) -> Array:
+    """Without making the whole matrix, which a file of many spectra may hold as blocks or as a diagonal."""
+    rising, order = np.unique(rows, return_inverse=True)
+    return np.array(covariance.keeping_indices(rising).dense, float)[np.ix_(order, order)]
 
 
 def _in_order(sacc: Any, names: set[str]) -> list[str]:

@@ -96,7 +96,7 @@ def test_a_range_must_have_the_files_angles_at_its_centres(centre, two_point, re
             read(contents, theta_range_arcmin=wrong)
 
 
-def test_the_range_of_cosebis_comes_from_the_header_or_the_content(two_point, read, monkeypatch):
+def test_the_range_of_cosebis_comes_from_the_file_or_its_content(two_point, read, monkeypatch):
     expected, stated, known = (
         read(two_point(["En"]), theta_range_arcmin=[2, 300]),
         two_point(["En"]),
@@ -105,7 +105,15 @@ def test_the_range_of_cosebis_comes_from_the_header_or_the_content(two_point, re
     stated["En"].header.update({"THETAMIN": 2, "THETAMAX": 300})
     known["En"].data["VALUE"] = 1e-10 + 1e-12 * np.arange(18)
     monkeypatch.setitem(angles.KNOWN_RANGES, angles.value_hash(1.03e-10), ("a mock", (2, 300)))
-    for contents in (stated, known):
+    edges = [
+        fits.Column(name, "D", "deg", array=np.full(18, at))
+        for name, at in (("ANGLEMIN", 1 / 30), ("ANGLEMAX", 5))
+    ]
+    (in_columns := two_point(["En"]))["En"] = fits.BinTableHDU.from_columns(
+        known["En"].columns + fits.ColDefs(edges), known["En"].header
+    )
+    in_columns["En"].data["VALUE"] = 0
+    for contents in (stated, in_columns, known):
         assert_same(read(contents), expected)
         assert_same(read(contents, theta_range_arcmin=[2, 300]), expected)
         with pytest.raises(LoggedError, match="spans 2 to 300 arcmin"):

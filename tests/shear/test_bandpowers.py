@@ -224,7 +224,7 @@ def test_the_bandpowers_of_kids_1000_give_the_S8_of_its_cosebis(shared, root, mo
     assert abs(S8 - 0.76) < 0.025 and chi2 < 120 + 3 * 240**0.5
 
 
-def as_sacc(contents, windows=True):
+def as_sacc(contents, edges="window"):
     """A two-point file's correlation functions, with the points in another order."""
     made, nz = sacc.Sacc(), contents["nz_source"].data
     for name, column in (("far", "BIN2"), ("near", "BIN1")):
@@ -233,7 +233,9 @@ def as_sacc(contents, windows=True):
         for name, kind in (("xim", "minus"), ("xip", "plus")):
             point = contents[name].data[row]
             tracers = [("near", "far")[int(point[column]) - 1] for column in ("BIN2", "BIN1")]
-            tags = {"window": sacc.LogTopHatWindow(point["ANGLEMIN"], point["ANGLEMAX"])} if windows else {}
+            low, high = point["ANGLEMIN"], point["ANGLEMAX"]
+            tags = {"window": sacc.LogTopHatWindow(low, high), "theta_min": low, "theta_max": high}
+            tags = {key: value for key, value in tags.items() if key.startswith(edges)}
             made.add_data_point(
                 f"galaxy_shear_xi_{kind}", tracers, point["VALUE"], theta=point["ANG"], **tags
             )
@@ -253,14 +255,16 @@ def chi2(toy_info):
     return at
 
 
-@pytest.mark.parametrize(("windows", "suffix"), [(True, "fits"), (False, "fits"), (True, "hdf5")])
+@pytest.mark.parametrize(
+    ("edges", "suffix"), [("window", "fits"), ("theta", "fits"), ("none", "fits"), ("window", "hdf5")]
+)
 def test_correlation_functions_in_sacc_have_the_chi2_of_the_two_point_file(
-    windows, suffix, toy_survey, chi2, tmp_path
+    edges, suffix, toy_survey, chi2, tmp_path
 ):
     with fits.open(toy_survey) as contents:
-        getattr(as_sacc(contents, windows), f"save_{suffix}")(str(path := tmp_path / f"xi.{suffix}"))
+        getattr(as_sacc(contents, edges), f"save_{suffix}")(str(path := tmp_path / f"xi.{suffix}"))
     cuts = {"scale_cuts": {"xim": [10, 250], "xip_1_2": [5, 100]}}
-    angles = {} if windows else {"theta_range_arcmin": [2.5, 250]}
+    angles = {} if edges != "none" else {"theta_range_arcmin": [2.5, 250]}
     assert chi2(path, **cuts, **angles) == pytest.approx(chi2(toy_survey, **cuts))
 
 

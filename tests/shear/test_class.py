@@ -80,7 +80,7 @@ def plain_info(path, code, extra_args, **params):
 
 
 @pytest.mark.parametrize(
-    ("in_class", "in_camb", "As"), [({}, "mead2016", 2.1e-9), ({"non_linear": "halofit"}, "takahashi", 1e-9)]
+    ("in_class", "in_camb", "As"), [({}, "mead2020", 2.1e-9), ({"non_linear": "halofit"}, "takahashi", 1e-9)]
 )
 def test_class_needs_no_option_for_galaxies_beyond_its_non_linear_redshifts(
     in_class, in_camb, As, two_point, tmp_path
@@ -94,7 +94,7 @@ def test_class_needs_no_option_for_galaxies_beyond_its_non_linear_redshifts(
         model.add_requirements({"sigma8_z": {"z": [0]}})  # which makes Cobaya set CLASS up again
         assert np.isfinite(model.logposterior({}).logpost)
         values.append(model.likelihood[SHEAR].current_state["values"])
-    np.testing.assert_allclose(*values, rtol=0.02)
+    np.testing.assert_allclose(*values, rtol=5e-3)
 
 
 def test_a_point_that_class_rejects_is_logged(toy_survey, caplog):
