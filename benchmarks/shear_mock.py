@@ -21,7 +21,8 @@ from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.models.model_file import save_model
 from cobaya_ksz.physics.cosmology import CosmologyParameters
 from cobaya_ksz.surrogate.learning import SlowModel
-from cobaya_ksz.surrogate.proposals import draw_samples
+from cobaya_ksz.surrogate.model import Trust
+from cobaya_ksz.surrogate.proposals import Proposals
 from cobaya_ksz.training.calibration.fits_file import read_fits
 from cobaya_ksz.training.calibration.population import build_model
 from cobaya_ksz.validation.gas_model.mocks import mock_stack
@@ -88,8 +89,9 @@ def sample_S8(model: Model) -> np.ndarray:
     steps = [each["proposal"] for each in model.parameterization.sampled_params_info().values()]
     start = model.prior.reference(random_state=rng)
     surrogate = slow.learn(start, np.diag(steps) ** 2, rng, logging.getLogger("surrogate"))
-    surrogate.temperature = 1.0
-    return surrogate.to_theta(draw_samples(surrogate, rng))[:, model.prior.params.index("S8")]
+    return surrogate.to_theta(Proposals(surrogate, {Trust(): 1}, rng).x[:, 0])[
+        :, model.prior.params.index("S8")
+    ]
 
 
 def main() -> None:

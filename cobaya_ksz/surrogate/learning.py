@@ -3,17 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from logging import Logger
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from cobaya.model import LogPosterior, Model
 
-from cobaya_ksz.adapters.cobaya_options import PREDICTION
+from cobaya_ksz.adapters.cobaya_internals import declared_requests
+from cobaya_ksz.adapters.cobaya_options import LOGLIKE, PREDICTION
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.models.interface import Parameter
-from cobaya_ksz.surrogate.model import Anchored, Evaluations, Part, Roles, Surrogate
-from cobaya_ksz.surrogate.proposals import rough_groups
+from cobaya_ksz.surrogate.model import Anchored, Evaluations, Part, Roles, Surrogate, Trust
+from cobaya_ksz.surrogate.other_likelihoods import OtherLikelihoods
+from cobaya_ksz.surrogate.proposals import Proposals
 
 _MOST_COSMOLOGICAL = 8
 _R_K_H_PER_MPC, _R_Z = (0.3, 1.0, 3.0, 10.0), (0.0, 0.4, 1.0)
@@ -21,8 +23,12 @@ _R_K_H_PER_MPC, _R_Z = (0.3, 1.0, 3.0, 10.0), (0.0, 0.4, 1.0)
 _ROUNDS, _SPECTRA, _POINTS = (16, 24, 32, 32, 48, 48, 64), 4, 10
 _FEWEST_ROUNDS = 3
 _GOOD_ERROR = 1.0  # in ln likelihood, on examples that are spread more widely than the proposals
-# Shear's errors are widened by the roots of these, so that the examples and the proposals cover the tails.
-_LEARNING_TEMPERATURE, _PROPOSING_TEMPERATURE = 2.0, 1.15
+# Further rounds, of few points for each spectrum, for other likelihoods. Two in a row must be predicted well.
+_SEARCHES, _FEWEST_SEARCHES, _SEARCH_SHAPE = 12, 3, (60, 2, 2)
+_FIRST_TRIES, _FEWEST_COSMOLOGIES = 8, 8
+# Examples are spread more widely than the posterior. Some ignore the other likelihoods, to find all their peaks.
+_LEARNING = {Trust(shear=1 / 2): 1}
+_LEARNING_WITH_OTHERS = {Trust(1 / 3, 0): 3, Trust(1 / 2, 1 / 6): 3, Trust(1 / 2, 1): 4}
 
 
 def ln_likelihood(result: LogPosterior) -> float:
@@ -40,6 +46,15 @@ def _parameter(name: str, pdf: Any) -> Parameter:
         f"cobaya_ksz.SurrogateMCMC takes uniform, norm and truncnorm priors, and that of {name} is "
         f"{pdf.dist.name}. Change it, or use the sampler `mcmc`."
     )
+
+
+class _Example(NamedTuple):
+    """One exact evaluation. `others` has the ln L of each other likelihood, and `ours` is the rest of the ln L."""
+
+    theta: Array
+    ours: float
+    others: Array
+    models: list[Array]
 
 
 class SlowModel:
@@ -72,6 +87,29 @@ class SlowModel:
         reruns = np.array([len(model.sampled_dependence[name]) for name in others])
         cosmology = np.array([names.index(name) for name in others])
         self.layout = Roles(parameters, parts, cosmology, cosmology[reruns == reruns.max()])
+        self._others = self._other_columns()
+        self._examples: list[_Example] = []
+
+    def _other_columns(self) -> dict[int, Array]:
+        """The columns on which each of the user's terms depends, by its place in Cobaya's priors and likelihoods."""
+        model, moves = self._model, self._model.parameterization.sampled_input_dependence()
+        terms = [[]] + [
+            [name for name in self._names if {name, *moves[name]} & set(prior.params)]
+            for prior in model.prior.external.values()
+        ]
+        for each in model.likelihood.values():
+            ours = each in self._shears or declared_requests(each, (LOGLIKE,))
+            terms.append(
+                [name for name in self._names if each in model.sampled_dependence[name] and not ours]
+            )
+        columns = {
+            place: np.flatnonzero(np.isin(self._names, names)) for place, names in enumerate(terms) if names
+        }
+        # No regression could follow a term of many parameters. It is fitted in cosmology, and the weights do the rest.
+        return {
+            place: own if len(own) <= _MOST_COSMOLOGICAL else self.layout.cosmology
+            for place, own in columns.items()
+        }
 
     def _columns(self, component: Any) -> Array:
         return np.flatnonzero(np.isin(self._names, [each.name for each in component.analysis.parameters]))
@@ -108,30 +146,62 @@ class SlowModel:
 
         The first has cosmologies around `start`, with this `covariance`.
         """
-        layout, rows = self.layout, []
-        self._model.logposterior(start)
-        surrogate = Surrogate(layout, self.latest(), None, _LEARNING_TEMPERATURE)
-        for number, count in enumerate(_ROUNDS, 1):
-            theta = rough_groups(surrogate, (count, _SPECTRA, _POINTS), rng)
-            if number == 1:
-                self._scatter(theta, start, covariance, rng)
-            new = [row for point in theta.reshape(-1, surrogate.size) if (row := self._example(point))]
-            if len(new) < theta[..., 0].size // 4:
-                raise InputError(
-                    "cobaya_ksz.SurrogateMCMC: most of the points that it tried have zero likelihood. "
-                    "Check the priors and the starting point, or use the sampler `mcmc`."
-                )
-            points, exact = (np.array([row[index] for row in new]) for index in (0, 1))
-            # Half the central 68% of the errors, since a few points far out do not matter.
-            errors = exact + surrogate.chi2_at(points, 1.0) / 2
-            error = np.ptp(np.quantile(errors, [0.16, 0.84])) / 2
+        self._first_round(start, covariance, rng)
+        surrogate = self._fit()
+        for number, count in enumerate(_ROUNDS[1:], 2):
+            new = self._round(surrogate, (count, _SPECTRA, _POINTS), rng)
+            error = _error(surrogate, [each for each in new if each.models])
             log.info("Round %d: the surrogate's ln likelihood was off by %.2g.", number, error)
-            rows += new
-            surrogate = self._fit(rows)
+            surrogate = self._fit()
             if number >= _FEWEST_ROUNDS and error < _GOOD_ERROR:
                 break
-        surrogate.temperature = _PROPOSING_TEMPERATURE
+        return self._search(surrogate, rng, log)
+
+    def learn_more(self, missed: Array, rng: np.random.Generator, log: Logger) -> Surrogate:
+        """Go on from `learn`, now that the posterior has turned out far higher at some of these rows of theta."""
+        self._evaluate(missed)
+        self._round(self._fit(), (_ROUNDS[-1], _SPECTRA, _POINTS), rng)
+        return self._search(self._fit(), rng, log)
+
+    def _search(self, surrogate: Surrogate, rng: np.random.Generator, log: Logger) -> Surrogate:
+        """More rounds, until the other likelihoods hold no surprises."""
+        good: list[bool] = []
+        while (
+            surrogate.others
+            and len(good) < _SEARCHES
+            and not (len(good) >= _FEWEST_SEARCHES and all(good[-2:]))
+        ):
+            new = self._round(surrogate, _SEARCH_SHAPE, rng)
+            good.append(surrogate.others.predicts(_stacked(new, "theta"), _stacked(new, "others")))
+            log.info(
+                "Search %d: the other likelihoods were %s expected.",
+                len(good),
+                "as" if good[-1] else "not as",
+            )
+            surrogate = self._fit()
         return surrogate
+
+    def _round(
+        self, surrogate: Surrogate, shape: tuple[int, int, int], rng: np.random.Generator
+    ) -> list[_Example]:
+        recipe = _LEARNING_WITH_OTHERS if surrogate.others else _LEARNING
+        return self._evaluate(Proposals(surrogate, recipe, rng, careful=False).rough_groups(shape))
+
+    def _first_round(self, start: Array, covariance: Array, rng: np.random.Generator) -> None:
+        """If few of its cosmologies are allowed, as in a narrow box, it tries again closer to `start`."""
+        self._model.logposterior(start)
+        proposals = Proposals(Surrogate(self.layout, self.latest()), _LEARNING, rng, careful=False)
+        for attempt in range(_FIRST_TRIES):
+            theta = proposals.rough_groups((_ROUNDS[0], _SPECTRA, _POINTS))
+            self._scatter(theta, start, covariance / 4**attempt, rng)
+            self._evaluate(theta)
+            found = {tuple(each.theta[self.layout.slowest]) for each in self._examples if each.models}
+            if len(found) >= min(_FEWEST_COSMOLOGIES, _ROUNDS[0] // 2):
+                return
+        raise InputError(
+            "cobaya_ksz.SurrogateMCMC: most of the points that it tried have zero likelihood. "
+            "Check the priors and the starting point, or use the sampler `mcmc`."
+        )
 
     def _scatter(self, theta: Array, start: Array, covariance: Array, rng: np.random.Generator) -> None:
         """Put cosmologies around `start` into groups of shape (group, spectrum, point, parameter)."""
@@ -141,23 +211,45 @@ class SlowModel:
         drawn[..., slowest] = drawn[:, :1, slowest]
         theta[..., cosmology] = drawn[:, :, None, cosmology]
 
-    def _example(self, point: Array) -> tuple[Array, float, list[Array]] | None:
-        value = ln_likelihood(self._model.logposterior(point))
-        return (
-            (point, value, [each[0] for each in self.latest()(point[None]).models])
-            if value > -np.inf
-            else None
-        )
+    def _evaluate(self, theta: Array) -> list[_Example]:
+        """Add examples at points of any shape, and return them. Those that are ruled out have no `models`."""
+        new = []
+        for point in theta.reshape(-1, len(self._names)):
+            result = self._model.logposterior(point)
+            if np.isfinite(result.logpost):
+                others = np.r_[result.logpriors, result.loglikes][list(self._others)]
+                models = [each[0] for each in self.latest()(point[None]).models]
+                new.append(_Example(point, ln_likelihood(result) - others.sum(), others, models))
+            elif np.isfinite(result.logpriors[0]):
+                new.append(_Example(point, -np.inf, np.full(len(self._others), -np.inf), []))
+        self._examples += new
+        return new
 
-    def _fit(self, rows: list[tuple[Array, float, list[Array]]]) -> Surrogate:
+    def _fit(self) -> Surrogate:
         """Anchored at the best point so far."""
-        theta, values = (np.array([row[index] for row in rows]) for index in (0, 1))
-        models = [np.array(each, float) for each in zip(*(row[2] for row in rows), strict=True)]
+        layout, allowed = self.layout, [each for each in self._examples if each.models]
+        theta, ours = _stacked(allowed, "theta"), _stacked(allowed, "ours")
+        models = [np.array(each, float) for each in zip(*(one.models for one in allowed), strict=True)]
         chi2 = sum(
-            np.sum((each - part.data) ** 2, axis=1)
-            for each, part in zip(models, self.layout.parts, strict=True)
+            np.sum((each - part.data) ** 2, axis=1) for each, part in zip(models, layout.parts, strict=True)
         )
-        self._model.logposterior(theta[values.argmax()])
-        return Surrogate(
-            self.layout, self.latest(), Evaluations(theta, models, values + chi2 / 2), _LEARNING_TEMPERATURE
-        )
+        others = None
+        if self._others:
+            every = (_stacked(self._examples, field) for field in ("theta", "others"))
+            others = OtherLikelihoods(layout.parameters, list(self._others.values()), *every)
+        self._model.logposterior(theta[np.argmax(ours + _stacked(allowed, "others").sum(axis=1))])
+        return Surrogate(layout, self.latest(), Evaluations(theta, models, ours + chi2 / 2), others)
+
+
+def _stacked(examples: Sequence[_Example], field: str) -> Array:
+    return np.array([getattr(each, field) for each in examples])
+
+
+def _error(surrogate: Surrogate, examples: Sequence[_Example]) -> float:
+    """Half the central 68% of the errors in our likelihoods' ln L, since a few points far out do not matter."""
+    if not examples:
+        return np.inf
+    errors = (
+        _stacked(examples, "ours") + surrogate.chi2_at(_stacked(examples, "theta"), [Trust(others=0)])[0] / 2
+    )
+    return float(np.ptp(np.quantile(errors, [0.16, 0.84])) / 2)

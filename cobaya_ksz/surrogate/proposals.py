@@ -1,99 +1,106 @@
-"""Groups of points that share their slowest parameters, so that one run of the Boltzmann code serves them all."""
+"""What the chain is offered: groups of points that one run of the Boltzmann code serves, some from far afield."""
 
-from itertools import islice
+from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
+from scipy.special import logsumexp
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.inference.swarm import SAMPLE_MEMORY, STAGE_MEMORY, Swarm
-from cobaya_ksz.surrogate.model import Surrogate
+from cobaya_ksz.inference.swarm import SAMPLE_MEMORY, STAGE_MEMORY, Swarm, allowed_normals
+from cobaya_ksz.surrogate.model import Surrogate, Trust
+from cobaya_ksz.surrogate.particles import JumpingSwarm, companions, linear_trend
 
 GROUPS = 1000  # drawn at once. Fewer would not show the shape of the posterior
 _SPECTRA, _POINTS_PER_SPECTRUM = 2, 6  # in a group: amplitudes and tilts, and fast parameters for each
-_MOVES_PER_PARAMETER, _MIXINGS, _KEPT = 1.5, 3, 0.3
+_MIXINGS, _KEPT = 3, 0.3
+
+# How many groups of a batch come from the surrogate at each trust, from the widest to the narrowest.
+Recipe = Mapping[Trust, int]
 
 
-class _Chains(Swarm):
-    def states(self, count: int) -> list[Array]:
-        """The particles, and their next states in the new posterior. Rows keep their places."""
-        self.beta, states = 1.0, [self.x]
-        while len(states) < count:
-            for _ in islice(self._moves(states[:-1]), round(_MOVES_PER_PARAMETER * self.x.shape[1]) + 1):
-                pass
-            states.append(self.x)
-        return states
+class Proposals:
+    """Samples of the surrogate at each trust of a recipe, and the density of their mixture.
+
+    Unless `careful`, the particles get no time to mix at the end. They are then only good enough to learn from.
+    """
+
+    def __init__(
+        self, surrogate: Surrogate, recipe: Recipe, rng: np.random.Generator, *, careful: bool = True
+    ) -> None:
+        self._surrogate, self._trusts, self._rng = surrogate, list(recipe), rng
+        counts = np.array(list(recipe.values()))
+        samples, ln_evidences, swarm = [], [], None
+        for trust in recipe:
+            swarm = self._towards(trust, swarm)
+            swarm.cross(0.5 if samples else _KEPT)
+            if careful:
+                _mix(swarm, _MIXINGS if trust == self._trusts[-1] else 1)
+            elif trust != self._trusts[-1]:
+                swarm.mix(STAGE_MEMORY)
+            samples.append(rng.permutation(swarm.x))
+            ln_evidences.append(swarm.ln_evidence_ratio)
+        # Each stage gives the ratio of two normalisations. The narrowest is left as it is, the same for every draw.
+        self._ln_factors = np.log(counts / counts[-1]) - np.cumsum(ln_evidences) + sum(ln_evidences)
+        batches = GROUPS // counts.sum()
+        parts = [
+            x[: batches * count].reshape(batches, count, -1) for x, count in zip(samples, counts, strict=True)
+        ]
+        self.x = np.hstack(parts)  # (batch, group, parameter)
+
+    def _towards(self, trust: Trust, last: Swarm | None) -> Swarm:
+        surrogate, rng = self._surrogate, self._rng
+        chi2 = partial(surrogate.chi2, trust=trust)
+        if last is None:
+            prior = allowed_normals(chi2, (GROUPS, surrogate.size), rng)
+            return Swarm.from_prior(prior, chi2, surrogate.blocks, rng)
+        old = partial(surrogate.chi2, trust=self._trusts[self._trusts.index(trust) - 1])
+        if not (surrogate.others and len(surrogate.others.rough_columns)):
+            return Swarm(last.x, last.chi2, old, chi2, surrogate.blocks, rng)
+        swarm = JumpingSwarm(last.x, last.chi2, old, chi2, surrogate.blocks, rng)
+        swarm.rough = surrogate.others.rough_columns
+        return swarm
+
+    def ln_likelihood(self, theta: Array) -> Array:
+        """ln of the proposals' density over the prior's, less a constant, for rows of theta."""
+        terms = self._ln_factors[:, None] - self._surrogate.chi2_at(theta, self._trusts) / 2
+        return logsumexp(terms, axis=0)
+
+    def batches(self) -> Array:
+        """theta of shape (batch, group, point, parameter). A group's points share their slowest parameters."""
+        surrogate, layout = self._surrogate, self._surrogate.layout
+        spectra = _SPECTRA if len(layout.cosmology) > len(layout.slowest) else 1
+
+        def chi2(x: Array) -> Array:
+            return -2 * self.ln_likelihood(surrogate.to_theta(x))
+
+        x = self.x
+        for held, count in ((layout.slowest, spectra), (layout.cosmology, _POINTS_PER_SPECTRUM)):
+            x = companions(chi2, surrogate.blocks, x.reshape(-1, surrogate.size), held, count, self._rng)
+        return surrogate.to_theta(x.reshape(*self.x.shape[:2], -1, surrogate.size))
+
+    def rough_groups(self, shape: tuple[int, int, int]) -> Array:
+        """theta of shape (group, spectrum, point, parameter), about as widely spread as the proposals, at no cost."""
+        surrogate, rng = self._surrogate, self._rng
+        layout, x = surrogate.layout, self.x.reshape(-1, surrogate.size)
+        result = x[: shape[0]]
+        for held, count in ((layout.slowest, shape[1]), (layout.cosmology, shape[2])):
+            trend = linear_trend(np.vstack([x, result.reshape(-1, surrogate.size)]), held)
+            offsets = (x - trend[: len(x)])[rng.integers(len(x), size=(*result.shape[:-1], count))]
+            others = offsets + trend[len(x) :].reshape(result.shape)[..., None, :]
+            others[..., held] = result[..., None, held]
+            others[..., 0, :] = result
+            result = others
+        return surrogate.to_theta(result)
 
 
-def _trend(x: Array, held: Array) -> Array:
-    """The part of each column that is linear in the columns `held`."""
-    centred = x[:, held] - x[:, held].mean(axis=0)
-    return centred @ np.linalg.lstsq(centred, x - x.mean(axis=0))[0]
-
-
-def _copies(surrogate: Surrogate, x: Array, held: Array, count: int, rng: np.random.Generator) -> Array:
-    """Shape (row, count, parameter): each row, then other samples of the surrogate that keep its columns `held`."""
-    free = np.setdiff1d(np.arange(surrogate.size), held)
-    if not len(free):
-        return x[:, None]
-    trend = _trend(x, held)[:, free]
-
-    def whole(offsets: Array) -> Array:
-        rows = x.copy()
-        rows[:, free] = offsets + trend
-        return rows
-
-    def chi2(offsets: Array) -> Array:
-        """The swarm takes its own coordinates for the unit normals of the prior."""
-        return surrogate.chi2(whole(offsets)) + np.vecdot(2 * offsets + trend, trend)
-
-    blocks = [np.flatnonzero(np.isin(free, block)) for block in surrogate.blocks]
-    chains = _Chains(x[:, free] - trend, np.zeros(len(x)), chi2, chi2, [b for b in blocks if len(b)], rng)
-    return np.stack([whole(offsets) for offsets in chains.states(count)], axis=1)
-
-
-def _swarm(surrogate: Surrogate, rng: np.random.Generator) -> Swarm:
-    """Particles that have gone from the prior to the surrogate. Some are copies."""
-    swarm = Swarm.from_prior(surrogate.draw_prior(GROUPS, rng), surrogate.chi2, surrogate.blocks, rng)
-    swarm.cross(_KEPT)
-    return swarm
-
-
-def draw_samples(surrogate: Surrogate, rng: np.random.Generator) -> Array:
-    """`GROUPS` rows of x, in random order. Raises `InputError` if the particles do not mix."""
-    swarm = _swarm(surrogate, rng)
+def _mix(swarm: Swarm, times: int) -> None:
+    """R - 1 cannot see an error that all the samples share, so the particles get time to forget how they were found."""
     earlier: list[Array] = []
-    # R - 1 cannot see an error that all the samples share, so the particles get time to forget how they were found.
-    for goal in (STAGE_MEMORY, *[SAMPLE_MEMORY] * _MIXINGS):
+    for goal in (STAGE_MEMORY, *[SAMPLE_MEMORY] * times):
         if swarm.beta < 1 or swarm.mix(goal, earlier[:-1]) >= goal:
             raise InputError(
                 "cobaya_ksz.SurrogateMCMC could not sample its surrogate. Use the sampler `mcmc`."
             )
         earlier.append(swarm.x)
-    return rng.permutation(swarm.x)
-
-
-def draw_groups(surrogate: Surrogate, rng: np.random.Generator) -> Array:
-    """theta of shape (group, point, parameter). Each point is a sample of the surrogate."""
-    layout = surrogate.layout
-    spectra = _SPECTRA if len(layout.cosmology) > len(layout.slowest) else 1
-    x = _copies(surrogate, draw_samples(surrogate, rng), layout.slowest, spectra, rng)
-    x = _copies(surrogate, x.reshape(-1, surrogate.size), layout.cosmology, _POINTS_PER_SPECTRUM, rng)
-    return surrogate.to_theta(x.reshape(GROUPS, -1, surrogate.size))
-
-
-def rough_groups(surrogate: Surrogate, shape: tuple[int, int, int], rng: np.random.Generator) -> Array:
-    """theta of shape (group, spectrum, point, parameter), about as widely spread as the surrogate.
-
-    They cost nothing, and are good enough to learn from.
-    """
-    layout, x = surrogate.layout, _swarm(surrogate, rng).x
-    result = x[rng.choice(len(x), shape[0], replace=False)]
-    for held, count in ((layout.slowest, shape[1]), (layout.cosmology, shape[2])):
-        rows = np.vstack([x, result.reshape(-1, surrogate.size)])
-        trend = _trend(rows, held)
-        offsets = (x - trend[: len(x)])[rng.integers(len(x), size=(*result.shape[:-1], count))]
-        others = offsets + trend[len(x) :].reshape(result.shape)[..., None, :]
-        others[..., held] = result[..., None, held]
-        result = others
-    return surrogate.to_theta(result)

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from itertools import count, cycle, islice
+from logging import getLogger
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +15,83 @@ from cobaya.yaml import yaml_dump, yaml_load_file
 
 import cobaya_ksz
 from cobaya_ksz.surrogate import learning, proposals
+from cobaya_ksz.surrogate.metropolis import BatchChain, _Batch
 from cobaya_ksz.surrogate.model import Surrogate
+from cobaya_ksz.surrogate.other_likelihoods import OtherLikelihoods
 
 SAMPLER, SHEAR = "cobaya_ksz.SurrogateMCMC", "cobaya_ksz.CosmicShear"
+NAMES = ["omegam", "S8", "shear_A_IA"]
 FREE = {
     "omegam": {"prior": [0.2, 0.4], "ref": 0.28, "proposal": 0.02},
     "S8": {"prior": {"dist": "norm", "loc": 0.8, "scale": 0.1}, "ref": 0.82, "proposal": 0.03},
     "shear_eta_IA": 0,
 }
+
+
+def peak(x, centre, width):
+    return -(((x - centre) / width) ** 2) / 2
+
+
+def allowing(inside):
+    return np.where(inside, 0.0, -np.inf)[()]
+
+
+SHAPES = {
+    "none": None,
+    "two_peaks": lambda S8: np.logaddexp(peak(S8, 0.74, 0.005), peak(S8, 0.85, 0.005)),
+    "unequal_peaks": lambda omegam, S8: np.logaddexp(
+        peak(omegam, 0.27, 0.006) + peak(S8, 0.83, 0.01), peak(omegam, 0.35, 0.004) + peak(S8, 0.76, 0.005)
+    ),
+    "wings": lambda S8: np.logaddexp(3 + peak(S8, 0.81, 0.004), peak(S8, 0.81, 0.04)),
+    "student": lambda omegam, S8: -2.5 * np.log1p(-(peak(omegam, 0.3, 0.008) + peak(S8, 0.8, 0.008)) * 2 / 3),
+    "two_boxes": lambda omegam, S8: allowing((abs(S8 - 0.82) < 0.01) | ((omegam > 0.34) & (S8 < 0.77))),
+    "ring": lambda omegam, S8: peak(np.hypot((omegam - 0.3) / 0.05, (S8 - 0.8) / 0.06), 1, 0.08),
+    "three_peaks": lambda S8: np.logaddexp.reduce(
+        [peak(S8, 0.82, 0.003), 2 + peak(S8, 0.7, 0.003), 1 + peak(S8, 0.9, 0.006)]
+    ),
+    "alignment_peaks": lambda shear_A_IA: np.logaddexp(
+        peak(shear_A_IA, -0.8, 0.15), peak(shear_A_IA, 0.6, 0.1)
+    ),
+    "cauchy_ridge": lambda omegam, S8: -np.log1p(((S8 - 0.8 - 12 * (omegam - 0.3) ** 2) / 0.005) ** 2),
+    "peak_on_a_floor": lambda omegam, S8: np.logaddexp(
+        0, 4.5 + peak(omegam, 0.34, 0.005) + peak(S8, 0.76, 0.006)
+    ),
+    "ripples": lambda S8: 2 * np.cos(S8 / 0.005) + 2 * (S8 > 0.83),
+}
+
+
+def with_shape(info, shape):
+    if not SHAPES[shape]:
+        return info
+    return info | {"likelihood": info["likelihood"] | {"second": {"external": SHAPES[shape]}}}
+
+
+class Grid:
+    """The toy's model goes as S8^2, so one evaluation for each omegam is enough."""
+
+    def __init__(self, info):
+        model, rows = get_model(info), []
+        shear = model.likelihood["cobaya_ksz.CosmicShear"]
+        axes = np.arange(0.201, 0.4, 0.002), np.arange(0.401, 1.3, 0.002), np.arange(-4.95, 5, 0.1)
+        data, squares = shear.analysis.white_data, axes[1][:, None] ** 2
+        for omegam in axes[0]:
+            model.logposterior([omegam, 1.0, 0.0])
+            values = shear.current_state["prediction"](np.column_stack([axes[2], 0 * axes[2]]))
+            white = values @ shear.analysis.whitening.T
+            rows.append(squares * (white @ data) - squares**2 * np.vecdot(white, white) / 2)
+        self.points = dict(zip(NAMES, np.meshgrid(*axes, indexing="ij"), strict=True))
+        self.ln_posterior = rows + peak(self.points["S8"], 0.8, 0.1)
+
+    def moments(self, shape):
+        """The means and the standard deviations of `NAMES`."""
+        total, function = self.ln_posterior, SHAPES[shape]
+        if function:
+            names = function.__code__.co_varnames[: function.__code__.co_argcount]
+            total = total + function(*(self.points[name] for name in names))
+        points, weights = np.reshape(list(self.points.values()), (3, -1)), np.exp(total - total.max()).ravel()
+        return np.average(points, axis=1, weights=weights), np.diag(
+            np.cov(points, aweights=weights, ddof=0)
+        ) ** 0.5
 
 
 @pytest.fixture(autouse=True)
@@ -29,20 +100,26 @@ def short_rounds(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def integrated(toy_info, toy_survey):
-    """The mean and the width of omegam, S8 and A_IA, on a grid. The toy's model goes as S8^2."""
-    model = get_model(toy_info(toy_survey, FREE))
-    shear, ln_posterior = model.likelihood[SHEAR], []
-    axes = np.linspace(0.2025, 0.3975, 40), np.linspace(0.4, 1.4, 200), np.linspace(-4.95, 4.95, 100)
-    for omegam in axes[0]:
-        model.logposterior([omegam, 1.0, 0.0])
-        values = shear.current_state["prediction"](np.column_stack([axes[2], 0 * axes[2]]))
-        residuals = (
-            axes[1][:, None, None] ** 2 * (values @ shear.analysis.whitening.T) - shear.analysis.white_data
-        )
-        ln_posterior.append(-(np.sum(residuals**2, axis=-1) + ((axes[1][:, None] - 0.8) / 0.1) ** 2) / 2)
-    points, weights = np.reshape(np.meshgrid(*axes, indexing="ij"), (3, -1)), np.exp(ln_posterior).ravel()
-    return np.average(points, axis=1, weights=weights), np.diag(np.cov(points, aweights=weights)) ** 0.5
+def grid(toy_info, toy_survey):
+    return Grid(toy_info(toy_survey, FREE))
+
+
+@pytest.fixture(scope="module")
+def integrated(grid):
+    return grid.moments("none")
+
+
+def converged_chain(info, folder, sampler=SAMPLER, **options):
+    assert run(info | {"sampler": {sampler: {"seed": 0, **options}}, "output": str(folder / "c")})[
+        1
+    ].converged
+    return cobaya_ksz.load_chain(folder / "c")
+
+
+def assert_moments(chain, mean, sigma):
+    """With 500 effective samples, these are four standard errors for a Gaussian."""
+    assert np.all(np.abs(chain.samples.mean(NAMES) - mean) < 0.18 * sigma)
+    np.testing.assert_allclose([chain.samples.std(name) for name in NAMES], sigma, rtol=0.13)
 
 
 def test_the_chain_is_right_even_if_the_surrogate_is_not(
@@ -54,14 +131,45 @@ def test_the_chain_is_right_even_if_the_surrogate_is_not(
     monkeypatch.setattr(
         Surrogate, "chi2_at", lambda self, theta, *rest: honest(self, theta, *rest) + theta @ tilt
     )
-    info = toy_info(toy_survey, FREE) | {"sampler": {SAMPLER: {"seed": 0}}, "output": str(tmp_path / "c")}
-    assert run(info)[1].converged
-    chain = cobaya_ksz.load_chain(info["output"])
+    chain = converged_chain(toy_info(toy_survey, FREE), tmp_path)
     assert chain.convergence.converged
-    names = ["omegam", "S8", "shear_A_IA"]
-    # With 500 effective samples, these are four standard errors.
-    assert np.all(np.abs(chain.samples.mean(names) - mean) < 0.18 * sigma)
-    np.testing.assert_allclose([chain.samples.std(name) for name in names], sigma, rtol=0.13)
+    assert_moments(chain, mean, sigma)
+
+
+@pytest.mark.parametrize("shape", ["unequal_peaks", "student", "two_boxes"])
+def test_it_is_right_beside_a_likelihood_that_is_not_gaussian(shape, toy_info, toy_survey, grid, tmp_path):
+    assert_moments(
+        converged_chain(with_shape(toy_info(toy_survey, FREE), shape), tmp_path), *grid.moments(shape)
+    )
+
+
+def test_an_external_prior_with_wings_gives_what_mcmc_gives(toy_info, toy_survey, grid, tmp_path):
+    info = toy_info(toy_survey, FREE) | {"prior": {"wings": SHAPES["wings"]}}
+    ours = converged_chain(info, tmp_path / "ours")
+    theirs = converged_chain(
+        info, tmp_path / "theirs", "mcmc", measure_speeds=False, learn_every=3000, Rminus1_stop=0.03
+    )
+    assert_moments(ours, *grid.moments("wings"))
+    # Those of one standard deviation are firm even under long tails.
+    assert ours.interval("S8") == pytest.approx(theirs.interval("S8"), abs=0.4 * ours.samples.std("S8"))
+
+
+def test_a_peak_that_the_surrogate_has_missed_is_found_and_learned(
+    toy_info, toy_survey, grid, tmp_path, monkeypatch
+):
+    """At first the surrogate is made to deny the peak at the higher omegam."""
+    honest, learn_more, surprises = OtherLikelihoods.__call__, learning.SlowModel.learn_more, []
+    monkeypatch.setattr(
+        OtherLikelihoods,
+        "__call__",
+        lambda self, theta: honest(self, theta) - 200 * (theta[:, 0] > 0.31) * (not surprises),
+    )
+    monkeypatch.setattr(
+        learning.SlowModel, "learn_more", lambda *given: surprises.append(1) or learn_more(*given)
+    )
+    chain = converged_chain(with_shape(toy_info(toy_survey, FREE), "unequal_peaks"), tmp_path)
+    assert surprises
+    assert_moments(chain, *grid.moments("unequal_peaks"))
 
 
 def test_it_follows_the_narrow_ridge_of_another_likelihood(toy_info, toy_survey, monkeypatch):
@@ -84,6 +192,57 @@ def test_it_resumes_and_keeps_its_rows_and_its_best_fit(toy_info, toy_survey, tm
     assert len(second.weights) == 80
     np.testing.assert_array_equal(second["S8"][:50], first["S8"])
     assert second.shear_fits["shear"].ln_posterior >= first.shear_fits["shear"].ln_posterior
+
+
+def assert_no_row_is_replayed(path, ends):
+    S8 = np.loadtxt(path)[:, 3]
+    parts = [set(each) for each in np.split(S8, ends[:-1])]
+    assert len(S8) == ends[-1] and sum(map(len, parts)) - len(set.union(*parts)) < 3  # the file rounds
+
+
+def test_each_resume_of_a_seeded_chain_brings_new_rows(toy_info, toy_survey, tmp_path):
+    """Each part learns from the same place, so that only its random numbers can tell it from the others."""
+    info, ends = toy_info(toy_survey, FREE) | {"output": str(tmp_path / "c")}, [100, 200, 300, 400]
+    with pytest.MonkeyPatch.context() as patch:
+        learn = learning.SlowModel.learn
+        patch.setattr(
+            learning.SlowModel,
+            "learn",
+            lambda self, _, __, *rest: learn(self, np.array([0.3, 0.8, 0]), 1e-3 * np.eye(3), *rest),
+        )
+        for end in ends:
+            run(info | {"sampler": {SAMPLER: {"max_samples": end, "seed": 1}}}, resume=True)
+    assert_no_row_is_replayed(tmp_path / "c.1.txt", ends)
+
+
+def test_asking_for_more_effective_samples_adds_rows_and_each_test_is_recorded_once(
+    toy_info, toy_survey, tmp_path
+):
+    info, found = toy_info(toy_survey, FREE) | {"output": str(tmp_path / "c")}, []
+    for wanted in (60, 400):
+        options = {
+            "seed": 0,
+            "Rminus1_stop": 1,
+            "Rminus1_cl_stop": 5,
+            "min_effective_samples": wanted,
+            "learn_every": 300,
+        }
+        assert run(info | {"sampler": {SAMPLER: options}}, resume=True)[1].converged
+        found.append(cobaya_ksz.load_chain(info["output"]).convergence.effective_samples)
+    assert found[0] < 300 < 390 < found[1]
+    rows, rates = np.loadtxt(tmp_path / "c.progress", usecols=(0, 2)).T
+    assert len(rows) == len(np.loadtxt(tmp_path / "c.1.txt")) // 300 and np.all(np.diff(rows) > 0)
+    assert np.all(rates > 0.5)
+
+
+def test_the_acceptance_rate_is_that_of_the_metropolis_test():
+    """Batches have weights of 1 and 1/3 in turn. The first is always accepted, the second one time in three."""
+    chain, point = BatchChain(None, None, np.random.default_rng(0), getLogger("chain")), np.zeros((20, 1))
+    levels = cycle([np.zeros((20, 1)), np.full((20, 1), -np.log(3))])
+    chain._batches = lambda _: (_Batch(point, [None] * 20, next(levels)) for _ in count())
+    for _ in islice(chain._until_surprised(None), 20 * 600):
+        pass
+    assert chain.acceptance_rate == pytest.approx(2 / 3, abs=0.05)
 
 
 def test_with_ksz_and_useless_shear_it_returns_the_prior_and_the_R_of_fit(
@@ -129,7 +288,9 @@ def test_a_run_that_it_cannot_serve_is_sent_to_mcmc(params, options, message, to
         run(toy_info(toy_survey, params) | {"sampler": {SAMPLER: options}})
 
 
-def test_two_mpi_processes_converge_together(toy_info, toy_survey, integrated, tmp_path):
+def test_two_mpi_processes_converge_together_and_resume_with_new_rows(
+    toy_info, toy_survey, integrated, tmp_path
+):
     info = toy_info(toy_survey, FREE) | {"output": "c"}
     info["theory"] = {
         f"conftest.{name}": {"python_path": str(Path(__file__).parent)} for name in ("Expansion", "Spectrum")
@@ -137,21 +298,35 @@ def test_two_mpi_processes_converge_together(toy_info, toy_survey, integrated, t
     info["sampler"] = {
         SAMPLER: {"seed": 0, "Rminus1_stop": 0.3, "Rminus1_cl_stop": 1, "min_effective_samples": 150}
     }
-    (tmp_path / "c.yaml").write_text(yaml_dump(info))
-    command = [
-        Path(sys.executable).with_name("mpiexec"),
-        "-n",
-        "2",
-        sys.executable,
-        "-m",
-        "cobaya",
-        "run",
-        "c.yaml",
-    ]
-    subprocess.run(
-        command, cwd=tmp_path, check=True, timeout=600, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}
-    )
+
+    def cobaya_run(*options):
+        (tmp_path / "c.yaml").write_text(yaml_dump(info))
+        command = [
+            Path(sys.executable).with_name("mpiexec"),
+            "-n",
+            "2",
+            sys.executable,
+            "-m",
+            "cobaya",
+            "run",
+        ]
+        environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+        subprocess.run([*command, "c.yaml", *options], cwd=tmp_path, check=True, timeout=600, env=environment)
+
+    cobaya_run()
     chain = cobaya_ksz.load_chain(tmp_path / "c")
     assert len(chain.samples.getSeparateChains()) == 2 and "shear" in chain.shear_fits
     assert chain.convergence.effective_samples > 140
     assert chain.interval("S8")[0] == pytest.approx(integrated[0][1], abs=4 * integrated[1][1] / 140**0.5)
+    ends = [[len(np.loadtxt(tmp_path / f"c.{rank}.txt"))] for rank in (1, 2)]
+    for more in (300, 600):
+        info["sampler"][SAMPLER] |= {
+            "max_samples": (end := max(ends[0][0], ends[1][0]) + more),
+            "min_effective_samples": 1e6,
+        }
+        cobaya_run("--resume")
+        ends = [[*each, end] for each in ends]
+    for rank in (1, 2):
+        assert_no_row_is_replayed(tmp_path / f"c.{rank}.txt", ends[rank - 1])
+    first, second = (set(np.loadtxt(tmp_path / f"c.{rank}.txt")[:, 3]) for rank in (1, 2))
+    assert len(first & second) < 3  # the file's eight digits allow a chance match

@@ -1,0 +1,131 @@
+"""The Markov chain of the true posterior, whose states are batches of the surrogate's proposals."""
+
+from collections.abc import Generator, Iterator
+from logging import Logger
+from typing import NamedTuple
+
+import numpy as np
+from cobaya.model import LogPosterior, Model
+from scipy.special import logsumexp, softmax
+
+from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.surrogate.learning import SlowModel, ln_likelihood
+from cobaya_ksz.surrogate.model import Surrogate, Trust
+from cobaya_ksz.surrogate.proposals import Proposals
+
+# The 20 groups of a batch. The first kind doubts the surrogate's shear, and ignores what it says of other likelihoods.
+_PROPOSING = {Trust(shear=1 / 3): 2, Trust(shear=0.9): 18}
+_PROPOSING_WITH_OTHERS = {Trust(1 / 3, 0): 3, Trust(1 / 2, 1 / 4): 3, Trust(0.9, 0.9): 14}
+# A group shows that the surrogate misses some posterior if it has this many times the others' mean weight, and this
+# share of their sum.
+_SURPRISING_RATIO, _SURPRISING_SHARE = 30, 0.02
+_MOST_SURPRISES, _LONGEST_STAY, _REPORT_EVERY = 6, 1e4, 10
+
+
+class ChainRow(NamedTuple):
+    """A point, Cobaya's result there, and how many times it counts."""
+
+    theta: Array
+    result: LogPosterior
+    weight: int
+
+
+class _Batch(NamedTuple):
+    theta: Array  # (point, parameter)
+    results: list[LogPosterior]
+    ln_weights: Array  # (group, point of the group)
+
+    @property
+    def level(self) -> float:
+        return float(logsumexp(self.ln_weights))
+
+
+class BatchChain:
+    """Each point has the weight w = posterior / density of the proposals, from the run's own components.
+
+    A batch replaces the last with the probability (its mean w) / (the last one's). The rows are drawn from each batch
+    in proportion to w, as often as the chain stayed there.
+    """
+
+    def __init__(self, model: Model, slow: SlowModel, rng: np.random.Generator, log: Logger) -> None:
+        self._model, self._slow, self._rng, self._log = model, slow, rng, log
+        self._proposed = self._accepted = 0
+        self._ln_group_weights: list[float] = []  # of all that the latest surrogate has proposed
+
+    @property
+    def acceptance_rate(self) -> float:
+        """The share of the batches that were accepted."""
+        return self._accepted / max(self._proposed, 1)
+
+    @property
+    def effective_groups(self) -> float:
+        """(sum of w)^2 / (sum of w^2) over the latest surrogate's groups. A few large weights bring it down."""
+        return float(1 / np.sum(softmax(self._ln_group_weights) ** 2)) if self._ln_group_weights else 0.0
+
+    def rows(self, start: Array, covariance: Array) -> Iterator[ChainRow]:
+        """Rows without end. The surrogate's first examples lie around `start`, with this `covariance`."""
+        surrogate = self._slow.learn(start, covariance, self._rng, self._log)
+        for _ in range(_MOST_SURPRISES):
+            missed = yield from self._until_surprised(surrogate)
+            self._log.info("The surrogate has missed a part of the posterior, and learns some more.")
+            surrogate = self._slow.learn_more(missed, self._rng, self._log)
+        raise InputError(
+            "cobaya_ksz.SurrogateMCMC: the surrogate is too poor for this run. Use the sampler `mcmc`."
+        )
+
+    def _until_surprised(self, surrogate: Surrogate) -> Generator[ChainRow, None, Array]:
+        """Returns the points of the batch that held the surprise."""
+        self._ln_group_weights = weights = []
+        batches, current, stays = self._batches(surrogate), None, 0
+        while True:
+            batch, earlier = next(batches), list(weights)
+            groups = logsumexp(batch.ln_weights, axis=1)
+            weights += groups.tolist()
+            self._proposed += 1
+            if _is_surprising(groups.max(), np.array(weights)):
+                break
+            if batch.level + self._rng.standard_exponential() > (current.level if current else -np.inf):
+                if current:
+                    yield from self._draw(current, stays)
+                current, stays = batch, 0
+                self._accepted += 1
+            stays += 1
+            if self._proposed % _REPORT_EVERY == 0:
+                self._log.info("%d of %d batches were accepted.", self._accepted, self._proposed)
+        if current:
+            # The rows so far lack what this batch has found. It gets the weight that the chain would have given it,
+            # so no test of convergence passes until that has become negligible, or all of them are burn-in.
+            yield from self._draw(current, stays)
+            ln_ratio = batch.level - logsumexp(earlier) + np.log(len(earlier) / len(groups))
+            yield from self._draw(batch, np.exp(min(ln_ratio, np.log(_LONGEST_STAY))))
+        self._ln_group_weights = []
+        return batch.theta
+
+    def _batches(self, surrogate: Surrogate) -> Iterator[_Batch]:
+        while True:
+            proposals = Proposals(
+                surrogate, _PROPOSING_WITH_OTHERS if surrogate.others else _PROPOSING, self._rng
+            )
+            for groups in proposals.batches():
+                theta = self._rng.permutation(groups).reshape(-1, surrogate.size)
+                results = [self._model.logposterior(point) for point in theta]
+                ln_weights = np.array([ln_likelihood(each) for each in results]) - proposals.ln_likelihood(
+                    theta
+                )
+                yield _Batch(theta, results, ln_weights.reshape(groups.shape[:2]))
+
+    def _draw(self, batch: _Batch, stays: float) -> Iterator[ChainRow]:
+        """Whole weights in proportion to w, by systematic resampling."""
+        ends = np.cumsum(softmax(batch.ln_weights.ravel())) * stays * len(batch.theta) + self._rng.random()
+        counts = np.diff(ends.astype(int), prepend=0)
+        for index in np.flatnonzero(counts):
+            yield ChainRow(batch.theta[index], batch.results[index], int(counts[index]))
+
+
+def _is_surprising(ln_weight: float, ln_weights: Array) -> bool:
+    """Whether one of the groups' weights stands far out from the rest. So does a batch that is all ruled out."""
+    if ln_weight == -np.inf:
+        return True
+    rest = np.exp(np.minimum(ln_weights - ln_weight, 100)).sum() - 1
+    return bool(rest * max(_SURPRISING_RATIO / len(ln_weights), _SURPRISING_SHARE) < 1)
