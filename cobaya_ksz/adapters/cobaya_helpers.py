@@ -1,15 +1,20 @@
 """The parts of the Theory that Cobaya caches and times apart, so that a step reruns only what it changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
+from cobaya.sampler import Sampler
+from cobaya.samplers.minimize import Minimize
 from cobaya.theory import HelperTheory, Provider, Theory
 
+from cobaya_ksz.adapters import cobaya_internals as internals
 from cobaya_ksz.adapters.best_fit import BestFit
 from cobaya_ksz.adapters.cobaya_boltzmann import Boltzmann
 from cobaya_ksz.adapters.cobaya_checks import prepare_minimizer
-from cobaya_ksz.adapters.cobaya_internals import Requirements, minimizers, refusing
+from cobaya_ksz.adapters.cobaya_internals import Requirements, refusing
 from cobaya_ksz.adapters.cobaya_options import FINGERPRINT, LOGLIKE, NORMALISATION, PREDICTION
 from cobaya_ksz.adapters.evaluation import Evaluator
 from cobaya_ksz.adapters.parameter_names import DERIVED_TERMS
@@ -50,19 +55,34 @@ class CosmologyPart(_Part):
         return self.boltzmann.request_cosmology() if self.boltzmann else []
 
     def initialize_with_provider(self, provider: Provider) -> None:
+        if not self.provider:  # Cobaya calls this again for each `add_requirements`
+            internals.with_each_sampler(provider.model, self._serve)
         super().initialize_with_provider(provider)
         if self.boltzmann:
             self.boltzmann.settle()
 
-    def set_cache_size(self, n: int) -> None:
-        """A sampler calls this when it is ready to run, and nothing else before its first step."""
-        super().set_cache_size(n)
-        if self.provider:
-            found = minimizers(self.provider.model)
+    def _serve(self, sampler: Sampler) -> None:
+        """A minimizer has its own normalisation until it has run, or until another sampler is set up or runs."""
+        best_fit = None
+        if isinstance(sampler, Minimize):
             with refusing():
-                for each in found:
-                    prepare_minimizer(each)
-            self._best_fit = BestFit(self.analysis) if found else None
+                prepare_minimizer(sampler)
+            best_fit = BestFit(self.analysis)
+        self._normalise_by(best_fit)
+        internals.while_running(sampler, partial(self._normalised_by, best_fit))
+
+    def _normalise_by(self, best_fit: BestFit | None) -> None:
+        if best_fit is not self._best_fit:
+            self._best_fit = best_fit
+            internals.forget_results(self.provider.model)
+
+    @contextmanager
+    def _normalised_by(self, best_fit: BestFit | None) -> Iterator[None]:
+        self._normalise_by(best_fit)
+        try:
+            yield
+        finally:
+            self._normalise_by(None)
 
     def calculate(self, state: dict[Any, Any], want_derived: bool = True, **_: float) -> bool:
         try:

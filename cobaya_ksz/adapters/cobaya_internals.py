@@ -3,19 +3,21 @@
 Nothing here has a fallback: a name that Cobaya drops raises, and tests/adapters pins each behaviour.
 """
 
-import gc
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import copy, deepcopy
 from functools import partial
+from types import FrameType
 from typing import Any, TypeVar
 
+from cobaya import mpi, run
 from cobaya.component import ComponentNotFoundError
+from cobaya.input import update_info
 from cobaya.log import is_debug
 from cobaya.model import LogPosterior, Model, as_requirement_list
-from cobaya.output import Output, OutputReadOnly
-from cobaya.samplers.minimize import Minimize
+from cobaya.output import OutputReadOnly
+from cobaya.sampler import Sampler
 from cobaya.theories.cosmo import BoltzmannBase
 from cobaya.theory import Theory
 
@@ -46,44 +48,78 @@ def refusing() -> Iterator[None]:
         raise kind("cobaya_ksz", "%s", error) from None
 
 
-def _live(kind: type[T]) -> list[T]:
-    """Cobaya shows a component neither its sampler nor its output, and its model only when it is too late."""
-    return [each for each in gc.get_objects() if issubclass(type(each), kind)]
+def _callers() -> Iterator[FrameType]:
+    """The calls in progress, the innermost first.
+
+    Cobaya shows a component neither its sampler nor its output, and its model only when it is too late. But each of
+    them is among the callers while it sets the component up, and others that are merely in memory are not.
+    """
+    frame = sys._getframe().f_back
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _calling(kind: type[T]) -> T | None:
+    return next((owner for each in _callers() if isinstance(owner := each.f_locals.get("self"), kind)), None)
 
 
 def model_of(component: Theory) -> Model:
-    """The model that holds a theory, before its requirements are settled.
+    """The model that is setting up a theory, before its requirements are settled.
 
     After that we could not ask for a Boltzmann code that may be absent.
     """
-    # A model that failed to start may lack the attribute.
-    owners = [model for model in _live(Model) if component in vars(model).get("theory", {}).values()]
-    if len(owners) != 1:
-        raise RuntimeError(f"{component} must belong to one Cobaya model, and belongs to {len(owners)}.")
-    return owners[0]
-
-
-def minimizers(model: Model) -> list[Minimize]:
-    """Those of Cobaya's minimizers that have been set up for this model."""
-    return [each for each in _live(Minimize) if each.model is model]
-
-
-def own_output() -> Output | None:
-    """That of the run in progress. Only the first MPI process has a lock, and it holds it as long as the run lasts."""
-    return next((each for each in _live(Output) if "lock" in vars(each) and each.lock.has_lock()), None)
+    model = _calling(Model)
+    if not (model and component in model.theory.values()):
+        raise RuntimeError(f"{component} must be set up by the Cobaya model that holds it.")
+    return model
 
 
 def resumed_params() -> Mapping[str, Any] | None:
-    """The `params` block of the chain that this process is about to resume, if there is one."""
-    output = own_output()
+    """While Cobaya completes a run's input: the `params` block of the chain that it will resume, if there is one."""
+    caller = next((each.f_back for each in _callers() if each.f_code is update_info.__code__), None)
+    # The other MPI processes could find the file while the first one rewrites it.
+    if not (caller and caller.f_code is run.__code__ and mpi.is_main_process()):
+        return None
+    output = caller.f_locals["out"]
     if not (output and output.is_resuming()):
         return None
     old = OutputReadOnly.reload_updated_info(output)  # its own method would wait for the others
     return None if old.get("test") else old["params"]
 
 
-def after_each_posterior(model: Model, then: Callable[[LogPosterior], None]) -> None:
-    """Call `then` with each result, while the components are still in the state that gave it."""
+def with_each_sampler(model: Model, then: Callable[[Sampler], None]) -> None:
+    """Call `then` with each sampler that is set up for this model. A sampler's last step is to size the caches."""
+    resize = model.set_cache_size
+
+    def set_cache_size(size: int) -> None:
+        resize(size)
+        if (sampler := _calling(Sampler)) and sampler.model is model:
+            then(sampler)
+
+    model.set_cache_size = set_cache_size
+
+
+def while_running(sampler: Sampler, context: Callable[[], AbstractContextManager[None]]) -> None:
+    """Make each run of the sampler take place inside a new `context()`."""
+    plain = sampler.run
+
+    def run_inside() -> Any:
+        with context():
+            return plain()
+
+    sampler.run = run_inside
+
+
+def forget_results(model: Model) -> None:
+    """Empty every component's cache."""
+    for each in model.components:
+        each._states.clear()
+
+
+@contextmanager
+def after_each_posterior(model: Model, then: Callable[[LogPosterior], None]) -> Iterator[None]:
+    """Within this context, call `then` with each result, while the components are still in the state that gave it."""
     evaluate = model.logposterior
 
     def logposterior(*args: Any, **options: Any) -> Any:
@@ -93,6 +129,10 @@ def after_each_posterior(model: Model, then: Callable[[LogPosterior], None]) -> 
         return result
 
     model.logposterior = logposterior
+    try:
+        yield
+    finally:
+        model.logposterior = evaluate
 
 
 def speed_up_cut_normals(model: Model, names: Collection[str]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cobaya import get_model, run
+from cobaya.output import get_output
 from cobaya.yaml import yaml_dump
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -207,3 +208,20 @@ def test_a_bad_chain_gets_one_message_and_no_output(change, message, tmp_path, c
     assert main(["report", str(prefix)]) == 2
     assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("*report*"))
+
+
+def test_a_chains_best_fit_is_kept_from_a_minimizer_and_from_other_models(toy_info, toy_survey, tmp_path):
+    free = {"S8": {"prior": [0.6, 1], "ref": 0.86, "proposal": 0.001}, "shear_eta_IA": 0}
+    info = toy_info(toy_survey, free) | {"output": str(tmp_path / "c")}
+    sampler = run(info | {"sampler": {"mcmc": {"max_samples": 10, "seed": 0, "measure_speeds": False}}})[1]
+    kept = (tmp_path / "c.shear_fit.npz").read_bytes()
+    run(info | {"sampler": {"minimize": {"method": "scipy", "best_of": 1}}})
+    with get_output(prefix=info["output"], resume=True):
+        get_model(toy_info(toy_survey, free)).logposterior([0.8, 0])
+    sampler.model.logposterior([0.8, 0])
+    assert (tmp_path / "c.shear_fit.npz").read_bytes() == kept
+    assert (
+        np.load(tmp_path / "c.minimize.shear_fit.npz")["chi2"]
+        < 0.01
+        < np.load(tmp_path / "c.shear_fit.npz")["chi2"]
+    )
