@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.assembly import assemble
 from cobaya_ksz.inference.data_layout import DataLayout
 from cobaya_ksz.inference.evidence import Evidence
@@ -43,7 +44,7 @@ class Analysis:
         self.samples, self.redshifts, bound = layout.samples, layout.redshifts, model.bind(layout.observed)
         self.z = float(np.mean([each.z for each in self.samples] or self.redshifts))
         problem = assemble(data, layout, bound, model.cosmology.sigma_v_km_s(self.redshifts))
-        self.parameters = (*bound.parameters, *problem.velocities.parameters)
+        self.parameters = problem.parameters
         self.n_suppression = bound.n_suppression
         self._fiducial = Prediction(self, problem, model.cosmology)
 
@@ -77,8 +78,22 @@ class Analysis:
 
     @cached_property
     def reference(self) -> Draws:
-        """Samples in the fiducial cosmology, always the same ones. They take a few seconds."""
-        return sample(self._fiducial.problem, _REFERENCE_SAMPLES, np.random.default_rng(0))
+        """Samples in the fiducial cosmology, always the same ones. They take a few seconds.
+
+        A chain's start, warnings and evidence rest on them, so unconverged ones raise `InputError`.
+        """
+        draws = sample(self._fiducial.problem, _REFERENCE_SAMPLES, np.random.default_rng(0))
+        if not draws.converged:
+            raise self.unconverged()
+        return draws
+
+    def unconverged(self) -> InputError:
+        """The error for samples of these data that did not converge."""
+        files = ", ".join(str(each.path) for each in self.measurements)
+        return InputError(
+            f"{files}: the posterior did not converge, as happens when the data lie far from any model, or have "
+            "errors far too small. Check their units and covariance, and fit the files one by one to find the cause."
+        )
 
     @cached_property
     def evidence(self) -> Evidence:

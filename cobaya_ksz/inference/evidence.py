@@ -22,6 +22,7 @@ _WIDEST_SIGMA8_STEP, _WIDEST_AMPLITUDE_STEP = 0.09, 0.2  # in their logarithms
 _SCOUTS, _LAST_STEP_PARTICLES = 24, 1200
 _HALF_STEP_KEPT = 0.35  # the share of effective particles that must be left half a step from a node
 _NODES_KEPT = 300
+_UNCONVERGED = "the samples for the evidence did not converge: the kSZ data lie far from any feedback there."
 
 
 class _Pace(NamedTuple):
@@ -73,14 +74,6 @@ class _Node:
         ), shift
 
 
-def _cross(swarm: Swarm, pace: _Pace) -> float:
-    if not swarm.cross(*pace):
-        raise CosmologyError(
-            "the kSZ data lie too far from any feedback there for their evidence to be found."
-        )
-    return swarm.ln_evidence_ratio
-
-
 class Evidence:
     """`problem_in` gives the problem in a cosmology, and `draws` are its samples in `fiducial`.
 
@@ -102,14 +95,20 @@ class Evidence:
         self._steps = np.array([self._step(axis) for axis in widest]).sum(axis=0)
         paces = _PRECISE_PACES if (self._steps < widest.diagonal()).any() else _USUAL_PACES
         self._node_pace, self._last_pace = _WALLED_PACES if self._origin.problem.has_walls else paces
-        self._nodes: dict[tuple[int, ...], _Node] = {}
+        self._nodes: dict[tuple[int, ...], _Node | None] = {}  # None where the samples did not converge
 
     def ln_ratio(self, problem: Problem, cosmology: Cosmology) -> float:
-        """ln Z of the problem in this cosmology, minus ln Z in the fiducial one."""
+        """ln Z of the problem in this cosmology, minus ln Z in the fiducial one.
+
+        Raises `CosmologyError` if the samples did not converge on their way there.
+        """
         grown = [float(each.sigma(8.0) * each.growth(self._z)) for each in (cosmology, self._fiducial)]
         place = np.r_[np.log(grown[0] / grown[1]), self._ln_amplitudes(problem) - self._ln_fiducial]
         node = self._node(tuple(np.rint(place / self._steps).astype(int).tolist()))
-        return node.ln_ratio + _cross(node.towards(problem, _LAST_STEP_PARTICLES, [0])[0], self._last_pace)
+        swarm = node.towards(problem, _LAST_STEP_PARTICLES, [0])[0]
+        if not swarm.cross(*self._last_pace):
+            raise CosmologyError(_UNCONVERGED)
+        return node.ln_ratio + swarm.ln_evidence_ratio
 
     def _step(self, step: Array) -> Array:
         """Shortened until plain reweighting reaches half of it, as precise data need."""
@@ -130,12 +129,14 @@ class Evidence:
             parent = self._node(tuple(round(each * inwards) for each in place))
             problem = self._problem_at(self._steps * place)
             swarm, shift = parent.towards(problem, len(parent.x), [each % 2**16 for each in place])
-            _cross(swarm, self._node_pace)
-            ln_ratio = parent.ln_ratio + swarm.settle(self._node_pace.memory)
+            converged = swarm.cross(*self._node_pace) and swarm.settle(self._node_pace.memory)
+            ln_ratio = parent.ln_ratio + swarm.ln_evidence_ratio
             if len(self._nodes) >= _NODES_KEPT:
                 del self._nodes[next(iter(self._nodes))]
-            self._nodes[place] = _Node(problem, swarm.x + shift, ln_ratio)
-        return self._nodes[place]
+            self._nodes[place] = _Node(problem, swarm.x + shift, ln_ratio) if converged else None
+        if (node := self._nodes[place]) is None:
+            raise CosmologyError(_UNCONVERGED)
+        return node
 
     def _problem_at(self, place: Array) -> Problem:
         """`place` has ln sigma8 and each probe's ln amplitude, over their fiducial values."""

@@ -104,15 +104,19 @@ class Swarm:
                 break
         return self.beta == 1
 
-    def settle(self, memory: float) -> float:
-        """After `cross`, mix until ln(Z_new / Z_old), bridged between both ends, stops drifting. Returns it."""
+    def settle(self, memory: float) -> bool:
+        """After `cross`, mix until `ln_evidence_ratio`, bridged between both ends, stops drifting.
+
+        Says whether the particles mixed, and any drift that is left could be noise.
+        """
         for _ in range(_MAX_SETTLINGS):
-            self.mix(memory)
+            if self.mix(memory) >= max(memory, SAMPLE_MEMORY):
+                return False
             last = self.ln_evidence_ratio
             self.ln_evidence_ratio = _bridged(self._from_old, (self._old(self.x) - self.chi2) / 2)
-            if abs(self.ln_evidence_ratio - last) < _SETTLED:
+            if (drift := abs(self.ln_evidence_ratio - last)) < _SETTLED:
                 break
-        return self.ln_evidence_ratio
+        return drift < 5 * _SETTLED
 
     def mix(self, goal: float = SAMPLE_MEMORY, earlier: Sequence[Array] = ()) -> float:
         """Move until no parameter, nor chi2, has a correlation over `goal` with its start. Returns the largest.

@@ -98,8 +98,16 @@ def test_the_evidence_counts_a_part_of_the_new_posterior_that_the_old_one_lacks(
     rng = np.random.default_rng(0)
     x = np.abs(rng.standard_normal((4000, 4))) * np.c_[np.ones(4000), rng.choice([-1, 1], (4000, 3))]
     swarm = Swarm(x, walled(x), walled, lambda x: 1e-3 * x[:, 1], [np.arange(4)], rng)
-    assert swarm.cross()
-    assert swarm.settle(SAMPLE_MEMORY) == pytest.approx(np.log(2), abs=0.1)
+    assert swarm.cross() and swarm.settle(SAMPLE_MEMORY)
+    assert swarm.ln_evidence_ratio == pytest.approx(np.log(2), abs=0.1)
+
+
+def test_particles_that_cannot_move_do_not_settle():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((100, 2))
+    swarm = Swarm.from_prior(x, lambda at: 1e-3 * at[:, 0], [np.arange(2)], rng)
+    swarm._moves = lambda earlier: iter([None] * 10)
+    assert swarm.cross() and not swarm.settle(SAMPLE_MEMORY)
 
 
 def test_the_minimum_of_a_linear_model():

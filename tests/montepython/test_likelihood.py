@@ -1,6 +1,7 @@
 """The installed likelihood in a stand-in for MontePython, with the real CLASS."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 
 from cobaya_ksz.adapters.parameter_names import DERIVED
 from cobaya_ksz.errors import CosmologyError
+from cobaya_ksz.inference import analysis as analysis_module
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.montepython import NAME
 from cobaya_ksz.montepython.point_ratio import PointRatio
@@ -284,3 +286,11 @@ def test_single_values_of_R_agree_with_the_grid_everywhere(analysis):
 def test_redshifts_given_as_z_pk_stay_available(start):
     run = start("del data.cosmo_arguments['z_max_pk']; data.cosmo_arguments['z_pk'] = '0, 2.0'", shear=shear)
     assert np.all(run.step()["shear"] > 0)
+
+
+def test_reference_samples_that_did_not_converge_stop_the_run(start, refused, monkeypatch):
+    start(folder="first")
+    sample = analysis_module.sample
+    monkeypatch.setattr(analysis_module, "sample", lambda *given: replace(sample(*given), converged=False))
+    with refused("the posterior did not converge"):
+        start()
