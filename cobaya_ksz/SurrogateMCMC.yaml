@@ -1,7 +1,8 @@
 # A Metropolis chain whose proposals come from a surrogate of the posterior, for cobaya_ksz.CosmicShear with or
 # without kSZ. It has the output and the options of `mcmc`, but those of proposals and blocks have no effect.
 
-# It stops when Cobaya's tests pass, and each sampled cosmological parameter has this many effective samples.
+# It stops when Cobaya's tests pass, and each sampled cosmological parameter has this many effective samples, and the
+# weights of the proposals are even enough to make half as many.
 Rminus1_stop: 0.03
 min_effective_samples: 500
 # Rows between two tests

@@ -17,6 +17,7 @@ from cobaya_ksz.adapters.cobaya_checks import prepare_minimizer
 from cobaya_ksz.adapters.cobaya_internals import Requirements, refusing
 from cobaya_ksz.adapters.cobaya_options import FINGERPRINT, LOGLIKE, NORMALISATION, PREDICTION
 from cobaya_ksz.adapters.evaluation import Evaluator
+from cobaya_ksz.adapters.ksz_record import save_ksz_record
 from cobaya_ksz.adapters.parameter_names import DERIVED_TERMS
 from cobaya_ksz.errors import CosmologyError
 from cobaya_ksz.inference.analysis import Analysis
@@ -63,6 +64,7 @@ class CosmologyPart(_Part):
 
     def _serve(self, sampler: Sampler) -> None:
         """A minimizer has its own normalisation until it has run, or until another sampler is set up or runs."""
+        save_ksz_record(sampler, self.analysis)
         best_fit = None
         if isinstance(sampler, Minimize):
             with refusing():

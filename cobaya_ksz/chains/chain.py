@@ -2,12 +2,11 @@
 
 import os
 import re
-import warnings
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
@@ -16,29 +15,58 @@ from getdist.yaml_tools import InputSyntaxError
 from numpy.typing import ArrayLike
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID, ShearFit
+from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID, KSZRecord, ShearFit
 from cobaya_ksz.chains.convergence import BURN_IN, Convergence, effective_samples, r_minus_1
+from cobaya_ksz.chains.goodness import Goodness
+from cobaya_ksz.chains.rows import read_chain_file
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.io.input_files import note_input
 
 ONE_SIGMA = (0.158655, 0.841345)
-_FEWEST_ROWS = 10
+_FEWEST_ROWS, _SHORT_SHARE = 10, 0.1
+# For parameters to which a run gave no `latex`.
+_LABELS = {
+    "S8": "S_8",
+    "sigma8": r"\sigma_8",
+    **dict.fromkeys(("omegam", "Omega_m"), r"\Omega_\mathrm{m}"),
+    **dict.fromkeys(("omegab", "Omega_b"), r"\Omega_\mathrm{b}"),
+    **dict.fromkeys(("ombh2", "omega_b"), r"\Omega_\mathrm{b} h^2"),
+    **dict.fromkeys(("omch2", "omega_cdm"), r"\Omega_\mathrm{c} h^2"),
+    **dict.fromkeys(("ns", "n_s"), r"n_\mathrm{s}"),
+    **dict.fromkeys(("As", "A_s"), r"A_\mathrm{s}"),
+    **dict.fromkeys(("w", "w0_fld"), "w_0"),
+    **dict.fromkeys(("wa", "wa_fld"), "w_a"),
+    **dict.fromkeys(("tau", "tau_reio"), r"\tau"),
+    **dict.fromkeys(("HMCode_logT_AGN", "log10T_heat_hmcode"), r"\log_{10} T_\mathrm{AGN}"),
+    "H0": "H_0",
+    "h": "h",
+    "mnu": r"\Sigma m_\nu",
+}
+Stored = TypeVar("Stored", ShearFit, KSZRecord)
 
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """`samples` are getdist's, without the burn-in. `shear_fits` has each survey's best fit under its `prefix`."""
+    """`samples` are getdist's, without the burn-in. `shear_fits` has each survey's best fit under its `prefix`.
+
+    `goodness` has each data set's chi2 by name, and `model` is the theory's option of that name, if it has kSZ data.
+    `short_files` have under a tenth of the longest file's rows. A `title` replaces the name in tables and figures.
+    """
 
     root: str
     name: str
     samples: MCSamples
     convergence: Convergence
     shear_fits: dict[str, ShearFit]
+    goodness: dict[str, Goodness]
+    model: str | None
+    ksz_record: KSZRecord | None
+    short_files: list[Path]
+    title: str | None = None
 
     @property
     def label(self) -> str:
-        """The name, with a mark if the chain has not converged."""
-        return self.name if self.convergence.converged else f"{self.name} (UNCONVERGED)"
+        """The title or the name, with a mark if the chain has not converged."""
+        return (self.title or self.name) + ("" if self.convergence.converged else " (UNCONVERGED)")
 
     @property
     def weights(self) -> Array:
@@ -70,6 +98,10 @@ class Chain:
         """A parameter's mean, and the ends of its central 68% interval."""
         low, high = np.quantile(self[name], ONE_SIGMA, weights=self.weights, method="inverted_cdf")
         return float(np.average(self[name], weights=self.weights)), float(low), float(high)
+
+    def tension(self, name: str, mean: float, sigma: float) -> float:
+        """How far a parameter's mean lies above an independent measurement, over their errors in quadrature."""
+        return float((self.interval(name)[0] - mean) / np.hypot(self.samples.std(name), sigma))
 
     @cached_property
     def R_table(self) -> Array:
@@ -109,26 +141,73 @@ def load_chain(prefix: str | Path, *, burn_in: float = BURN_IN) -> Chain:
     if not Path(root).parent.parts:
         root = os.path.join(os.curdir, root)  # getdist lists the folder, and needs a name for it
     info = _info(root)
-    shears = [each["prefix"] for each in info["likelihood"].values() if "alignment_pivot_z" in (each or {})]
+    shears = {
+        name: each["prefix"]
+        for name, each in info["likelihood"].items()
+        if "alignment_pivot_z" in (each or {})
+    }
     if not (shears or "ksz_R_k1" in info["params"]):
         raise InputError(
             f"{root} is a chain of another model: it has neither cobaya_ksz.KSZSuppression nor "
             "cobaya_ksz.CosmicShear. Read it with getdist."
         )
-    samples = _samples(root, burn_in)
+    samples, short_files = _samples(root, burn_in)
     names = samples.getParamNames()
     for each in names.names:
-        if each.label in ("", each.name):  # a name is no valid LaTeX
-            each.label = r"\mathrm{" + each.name.replace("_", r"\_") + "}"
+        if each.label in ("", each.name, each.name.replace("_", r"\ ")):  # a name is no valid LaTeX
+            each.label = _LABELS.get(each.name, r"\mathrm{" + each.name.replace("_", r"\_") + "}")
     omegam = samples["omegam"] if names.hasParam("omegam") else samples.ranges.fixedValue("omegam")
     if not names.hasParam("S8") and names.hasParam("sigma8") and omegam is not None:
         samples.addDerived(samples["sigma8"] * np.sqrt(omegam / 0.3), "S8", "S_8")
-    paths = {name: ShearFit.path(root, name) for name in shears}
+    fits = {name: fit for name in shears.values() if (fit := _stored(ShearFit, ShearFit.path(root, name)))}
+    theories = [each for each in (info.get("theory") or {}).values() if "measurement" in (each or {})]
+    # `post` keeps the kSZ data and their model.
+    record = _stored(KSZRecord, KSZRecord.path(re.sub(r"\.post\.[^/]*$", "", root))) if theories else None
+    surveys = {name: (prefix, fits.get(prefix)) for name, prefix in shears.items()}
+    return Chain(
+        root=root,
+        name=Path(root).name,
+        samples=samples,
+        convergence=_convergence(samples),
+        shear_fits=fits,
+        goodness=_goodness(samples, list(info["likelihood"]), surveys, record),
+        model=Path(str(theories[0].get("posterior") or theories[0].get("model"))).name if theories else None,
+        ksz_record=record,
+        short_files=short_files,
+    )
+
+
+def _stored(kind: type[Stored], path: Path) -> Stored | None:
     try:
-        fits = {name: ShearFit.load(path) for name, path in paths.items() if path.is_file()}
+        return kind.load(path) if path.is_file() else None
     except (BadZipFile, EOFError, TypeError, ValueError):
-        raise InputError(f"A best fit beside the chain, {root}.*_fit.npz, is damaged. Delete it.") from None
-    return Chain(root, Path(root).name, samples, _convergence(samples), fits)
+        raise InputError(f"{path}, beside the chain, is damaged. Delete it.") from None
+
+
+def _goodness(
+    samples: MCSamples,
+    likelihoods: list[str],
+    surveys: dict[str, tuple[str, ShearFit | None]],
+    record: KSZRecord | None,
+) -> dict[str, Goodness]:
+    """`surveys` has the prefix and the best fit of each shear likelihood, by its name."""
+    found, best = {}, samples.loglikes.argmin()
+
+    def add(name: str, column: str, points: int | None = None, chi2: float | None = None) -> None:
+        if samples.getParamNames().hasParam(column):
+            rows = samples[column]
+            found[name] = Goodness.judged(
+                float(rows[best] if chi2 is None else chi2), points, rows, samples.weights
+            )
+
+    for name, (prefix, fit) in surveys.items():
+        add(prefix, f"chi2__{name}", *((len(fit.points), fit.chi2) if fit else ()))
+    add("kSZ and gas", "ksz_chi2", int(record.points) if record else None)
+    add("galaxies", "ksz_galaxy_chi2", int(record.galaxy_points) if record else None)
+    for name in likelihoods:
+        if name not in surveys and not name.endswith("KSZLikelihood"):
+            add(name, f"chi2__{name}")
+    return found
 
 
 def _info(root: str) -> dict[str, Any]:
@@ -151,29 +230,37 @@ def _info(root: str) -> dict[str, Any]:
     return info
 
 
-def _samples(root: str, burn_in: float) -> MCSamples:
-    tables = []
-    for path in sorted(chains.chainFiles(root, separator=".")):
-        note_input(Path(path))
-        try:
-            with warnings.catch_warnings(action="ignore"):  # of an empty file
-                table = np.loadtxt(path, ndmin=2)
-        except ValueError as error:
-            raise InputError(f"{path} is damaged ({error}). Delete a last row that was cut short.") from None
-        tables.append(table[int(burn_in * len(table)) :])
-    if min(map(len, tables), default=0) < _FEWEST_ROWS:
+def _samples(root: str, burn_in: float) -> tuple[MCSamples, list[Path]]:
+    """The rows of all the files, and those files that are much shorter than the longest."""
+    samples, paths = (
+        MCSamples(root, settings={"ignore_rows": 0}),
+        sorted(map(Path, chains.chainFiles(root, separator="."))),
+    )
+    names = samples.paramNames
+    # Another derived parameter may well have no value in some rows.
+    quoted = ("S8", "sigma8", "omegam", "ksz_", "chi2")
+    needed = [each.name for each in names.names if not each.isDerived or each.name.startswith(quoted)]
+    tables = [read_chain_file(path, names.list(), needed) for path in paths]
+    tables = [table[int(burn_in * len(table)) :] for table in tables]
+    if (longest := max(map(len, tables), default=0)) < _FEWEST_ROWS:
         raise InputError(f"The chain {root} has almost no rows yet. Let it run for longer.")
-    samples = MCSamples(root, settings={"ignore_rows": 0})
-    if any(table.shape[1] != 2 + samples.paramNames.numParams() for table in tables):
-        raise InputError(
-            f"The rows of {root} and its updated.yaml do not belong together. Restore the run's files."
-        )
+    short = {
+        path: len(table)
+        for path, table in zip(paths, tables, strict=True)
+        if len(table) < max(_FEWEST_ROWS, _SHORT_SHARE * longest)
+    }
+    for path, rows in short.items():
+        if rows < _FEWEST_ROWS:
+            raise InputError(
+                f"{path} has almost no rows: {rows} after the burn-in, where another file has {longest}. Its process "
+                "may have died or be stuck. Resume the run, or move that file away to read the others."
+            )
     weights, minus_ln_posteriors = ([table[:, index] for table in tables] for index in (0, 1))
     with redirect_stdout(None):  # it would say that it removed no burn-in
         samples.readChains([table[:, 2:] for table in tables], weights, minus_ln_posteriors)
     if samples.properties.hasKey("temperature"):
         raise InputError(f"{root} was sampled at a `temperature`. Cool it first, with Cobaya's `post`.")
-    return samples
+    return samples, list(short)
 
 
 def _convergence(samples: MCSamples) -> Convergence:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -18,30 +19,61 @@ R_COLUMNS = {
 }
 
 
+class _BesideChain:
+    """A dataclass of arrays and numbers, as a NumPy archive."""
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """From a file that `save` wrote."""
+        with np.load(path) as stored:
+            return cls(**{name: array[()] for name, array in stored.items()})
+
+    def save(self, path: Path) -> None:
+        """A run that is killed leaves the last whole file."""
+        partial = path.with_suffix(".partial.npz")
+        np.savez(partial, **{name: value for name, value in vars(self).items() if value is not None})
+        partial.replace(path)
+
+
+def _beside(chain: str | Path, name: str) -> Path:
+    separator = "" if str(chain).endswith(("/", "\\")) else "."
+    return Path(f"{chain}{separator}{name}.npz")
+
+
 @dataclass(frozen=True, eq=False)
-class ShearFit:
-    """A survey's `points`, as in `ShearSurvey`, and their model at the highest posterior that a run has met."""
+class ShearFit(_BesideChain):
+    """A survey's `points`, as in `ShearSurvey`, and their model at the highest posterior that a run has met.
+
+    `without_feedback` is that model with R = 1, in a run that has R.
+    """
 
     points: Array
     errors: Array
     model: Array
     chi2: float
     ln_posterior: float
+    without_feedback: Array | None = None
 
     @staticmethod
     def path(chain: str | Path, prefix: str) -> Path:
         """`chain` is Cobaya's `output`, and `prefix` the likelihood's option."""
-        separator = "" if str(chain).endswith(("/", "\\")) else "."
-        return Path(f"{chain}{separator}{prefix}_fit.npz")
+        return _beside(chain, f"{prefix}_fit")
+
+
+@dataclass(frozen=True, eq=False)
+class KSZRecord(_BesideChain):
+    """The galaxies' mean redshift, the number of terms in each chi2, and R before the data.
+
+    The tables of R are on `R_GRID`, with a first axis of the prior's draws in the fiducial cosmology, or of the runs.
+    """
+
+    z: float
+    points: int
+    galaxy_points: int
+    prior_R: Array
+    simulated_R: Array
 
     @staticmethod
-    def load(path: Path) -> "ShearFit":
-        """From a file that `save` wrote."""
-        with np.load(path) as stored:
-            return ShearFit(**{name: array[()] for name, array in stored.items()})
-
-    def save(self, path: Path) -> None:
-        """A run that is killed leaves the last whole file."""
-        partial = path.with_suffix(".partial.npz")
-        np.savez(partial, **vars(self))
-        partial.replace(path)
+    def path(chain: str | Path) -> Path:
+        """`chain` is Cobaya's `output`."""
+        return _beside(chain, "ksz_record")

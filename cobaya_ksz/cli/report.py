@@ -2,10 +2,13 @@
 
 import argparse
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from math import inf
 from pathlib import Path
+
+from matplotlib.mathtext import MathTextParser
 
 from cobaya_ksz.chains.chain import Chain, load_chain
 from cobaya_ksz.chains.convergence import BURN_IN, FEWEST_EFFECTIVE_SAMPLES, LARGEST_R_MINUS_1
@@ -30,27 +33,72 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help=f"of rows to drop (default: {BURN_IN})",
     )
+    parser.add_argument(
+        "--labels", nargs="+", metavar="TEXT", help="one for each chain, with any mathematics in $...$"
+    )
+    parser.add_argument(
+        "--s8", nargs=2, type=float, metavar=("MEAN", "SIGMA"), help="give the tension with this S8"
+    )
+    parser.add_argument(
+        "--format", choices=("png", "pdf", "svg"), default="png", help="of the figures (default: png)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Print the table, write all the files or none, and warn of chains that have not converged."""
+    """Print the table, write all the files or none, and warn of poor fits and unconverged chains."""
+    if arguments.s8 and not (0 < arguments.s8[0] < inf and 0 <= arguments.s8[1] < arguments.s8[0]):
+        raise InputError("--s8 takes a positive mean and then its smaller error, such as --s8 0.83 0.013.")
+    titles = _titles(arguments.labels, len(arguments.chains))
     chains = _distinct([load_chain(each, burn_in=arguments.burn_in) for each in arguments.chains])
+    chains = [replace(chain, title=title) for chain, title in zip(chains, titles, strict=True)]
+    if arguments.s8 and not any("S8" in chain.names for chain in chains):
+        raise InputError("No chain has a varying S8, or sigma8 and omegam, to compare. Remove --s8.")
     prefix = arguments.output or Path(f"{chains[0].root}_report")
-    writers = {Path(f"{prefix}_{name}"): write for name, write in _writers(chains).items()}
+    writers = {
+        Path(f"{prefix}_{name}"): write
+        for name, write in _writers(chains, arguments.s8, arguments.format).items()
+    }
     with staged_outputs(list(writers), force=arguments.force) as folder:
-        print(text_table(chains, brief=True))
+        print(text_table(chains, arguments.s8, brief=True))
         for path, write in writers.items():
             write(folder / path.name)
     print("Wrote", *writers, sep="\n  ")
     for chain in chains:
         if "ksz_R_k1" in chain.names and not chain.has_R:
             print(f"WARNING: {chain.name} is from an earlier version, and holds R at 1 and 5 h/Mpc only.")
+        for path in chain.short_files:
+            print(
+                f"WARNING: {path} has under a tenth of the longest file's rows. Its process may have died or be stuck."
+            )
+        for name, fit in chain.goodness.items():
+            if fit.poor:
+                print(
+                    f"WARNING: {chain.name} is a poor fit to {name}: chi2 = {fit}. "
+                    "Its errors assume that the model and the covariance are right."
+                )
         if not chain.convergence.converged:
             print(
                 f"WARNING: {chain.name} is {chain.convergence}. Do not quote it before R - 1 is below "
                 f"{LARGEST_R_MINUS_1} with {FEWEST_EFFECTIVE_SAMPLES} effective samples. Continue it with "
                 "`cobaya-run --resume` and a lower `Rminus1_stop`, or a higher `max_samples`."
             )
+
+
+def _titles(labels: list[str] | None, count: int) -> Sequence[str | None]:
+    if labels is None:
+        return [None] * count
+    if len(labels) != count:
+        raise InputError(
+            f"--labels has {len(labels)} for {count} chains. Give one for each, in quotes if it has spaces."
+        )
+    for label in labels:
+        try:
+            MathTextParser("path").parse(label)
+        except ValueError:
+            raise InputError(
+                f"The label {label} has mathematics that cannot be drawn. Check it between $ and $."
+            ) from None
+    return labels
 
 
 def _distinct(chains: list[Chain]) -> list[Chain]:
@@ -65,20 +113,23 @@ def _distinct(chains: list[Chain]) -> list[Chain]:
     return [replace(chain, name=name) for chain, name in zip(chains, names, strict=True)]
 
 
-def _writers(chains: list[Chain]) -> dict[str, Callable[[Path], object]]:
-    """The end of each output's name, and what writes it."""
+def _writers(
+    chains: list[Chain], other_S8: tuple[float, float] | None, figures: str
+) -> dict[str, Callable[[Path], object]]:
+    """The end of each output's name, and what writes it. `figures` is their format."""
     writers: dict[str, Callable[[Path], object]] = {
-        "table.txt": lambda path: path.write_text(text_table(chains) + "\n", encoding="utf-8"),
-        "table.tex": lambda path: path.write_text(latex_table(chains) + "\n", encoding="utf-8"),
-        "triangle.png": partial(plot_triangle, chains),
+        "table.txt": lambda path: path.write_text(text_table(chains, other_S8) + "\n", encoding="utf-8"),
+        "table.tex": lambda path: path.write_text(latex_table(chains, other_S8) + "\n", encoding="utf-8"),
+        f"triangle.{figures}": partial(plot_triangle, chains),
     }
     if with_R := [chain for chain in chains if chain.has_R]:
-        writers["R.png"] = partial(plot_R, with_R)
+        writers[f"R.{figures}"] = partial(plot_R, with_R)
     for chain in chains:
         own = f"{chain.name}_" if len(chains) > 1 else ""
         if chain.has_R:
             writers[f"{own}R_band.txt"] = partial(write_R_band, chain)
             writers[f"{own}R_samples.npz"] = partial(write_R_samples, chain)
         for survey in chain.shear_fits:
-            writers[f"{own}{survey}_fit.png"] = partial(plot_shear, chain, survey)
+            writers[f"{own}{survey}_fit.{figures}"] = partial(plot_shear, chain, survey)
+            writers[f"{own}{survey}_residuals.{figures}"] = partial(plot_shear, chain, survey, residuals=True)
     return writers

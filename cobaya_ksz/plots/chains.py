@@ -3,42 +3,65 @@
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from getdist import plots
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
-from cobaya_ksz.chains.chain import Chain
+from cobaya_ksz.chains.chain import ONE_SIGMA, Chain
+from cobaya_ksz.chains.columns import R_GRID
 from cobaya_ksz.chains.result_tables import LEVELS
-from cobaya_ksz.plots.style import COLOURS, K_LABEL, R_LABEL, panels, save
+from cobaya_ksz.plots.style import COLOURS, K_LABEL, R_LABEL, as_text, panels, save
 from cobaya_ksz.two_point.survey_file import COSEBIS, XI_MINUS, XI_PLUS
 
 _REDSHIFTS = (0.0, 0.5, 1.0)
 _TRIANGLE = ("S8", "omegam", "sigma8", "shear_A_IA", "HMCode_logT_AGN", "ksz_R_k1", "ksz_R_k5")
 # Fast steps repeat each cosmology many times, which misleads getdist's own choice of smoothing.
 _SMOOTHING = {"smooth_scale_1D": 0.35, "smooth_scale_2D": 0.45}
+
+
+class _ShearAxis(NamedTuple):
+    """A statistic is drawn times `factor`, and times its position to the `power`."""
+
+    symbol: str
+    label: str
+    factor: float
+    power: int
+    position: str
+
+
 _SHEAR_AXES = {
-    XI_PLUS: (r"$10^4\,\theta\,\xi_+$ [arcmin]", 1e4),
-    XI_MINUS: (r"$10^4\,\theta\,\xi_-$ [arcmin]", 1e4),
-    COSEBIS: (r"$10^{10}\,E_n$ [rad$^2$]", 1e10),
+    XI_PLUS: _ShearAxis(r"\xi_+", r"$10^4\,\theta\,\xi_+$ [arcmin]", 1e4, 1, r"$\theta$ [arcmin]"),
+    XI_MINUS: _ShearAxis(r"\xi_-", r"$10^4\,\theta\,\xi_-$ [arcmin]", 1e4, 1, r"$\theta$ [arcmin]"),
+    COSEBIS: _ShearAxis("E_n", r"$10^{10}\,E_n$ [rad$^2$]", 1e10, 0, "mode $n$"),
 }
+_BANDPOWERS = _ShearAxis(r"C_\ell", r"$10^7\,\ell\,C_\ell$", 1e7, 1, r"$\ell$")
 
 
-def _plain(text: str) -> str:
-    return text.replace("$", r"\$")
+def _legend_text(chain: Chain) -> str:
+    """Only a user's title may hold mathematics. Matplotlib would hide a label that starts with an underscore."""
+    text = chain.label if chain.title else as_text(chain.label)
+    return f" {text}" if text.startswith("_") else text
 
 
 def plot_R(chains: Sequence[Chain], path: Path) -> None:
-    """The median, and the 68% and 95% bands, at three redshifts."""
+    """The median, and the 68% and 95% bands, at three redshifts, over the first chain's prior and simulations."""
     figure, axes = panels(len(_REDSHIFTS), columns=len(_REDSHIFTS), sharey=True)
     k = np.geomspace(0.1, 20, 40)
+    first = next((chain for chain in chains if chain.ksz_record), None)
     for panel, z in zip(axes, _REDSHIFTS, strict=True):
+        if first and (record := first.ksz_record):
+            prior, runs = (R_GRID.resample(R, k, z)[:, 0] for R in (record.prior_R, record.simulated_R))
+            label = f"prior of {as_text(first.model or '')}, 68%"
+            panel.fill_between(k, *np.quantile(prior, ONE_SIGMA, axis=0), color="0.88", lw=0, label=label)
+            panel.plot(k, runs.T, color="0.45", lw=0.5, ls="--")[0].set_label("its simulations")
         for chain, colour in zip(chains, cycle(COLOURS)):
             lowest, low, median, high, highest = chain.R_quantiles(k, z, LEVELS)
             panel.fill_between(k, lowest, highest, color=colour, alpha=0.12, lw=0)
             panel.fill_between(k, low, high, color=colour, alpha=0.3, lw=0)
-            panel.plot(k, median, color=colour, label=_plain(chain.label))
+            panel.plot(k, median, color=colour, label=_legend_text(chain))
         panel.axhline(1, color="grey", lw=0.6)
         panel.set(xscale="log", xlabel=K_LABEL, title=f"z = {z:g}", xlim=(k[0], k[-1]))
     axes[0].set_ylabel(R_LABEL)
@@ -61,15 +84,18 @@ def plot_triangle(chains: Sequence[Chain], path: Path) -> None:
         filled=[True, *[False] * (len(chains) - 1)],
         contour_colors=[colour for _, colour in zip(chains, cycle(COLOURS))],
         contour_lws=1.3,
-        legend_labels=[_plain(chain.label) for chain in chains],
+        legend_labels=[_legend_text(chain) for chain in chains],
         legend_loc="upper right",
     )
     plotter.export(str(path), dpi=110)
     pyplot.close(plotter.fig)
 
 
-def plot_shear(chain: Chain, survey: str, path: Path) -> None:
-    """The data and the best fit, with a panel for each statistic and pair of redshift bins."""
+def plot_shear(chain: Chain, survey: str, path: Path, *, residuals: bool = False) -> None:
+    """The data, the best fit and the same without feedback, with a panel for each statistic and pair of redshift bins.
+
+    `residuals` subtracts the best fit from all three, and divides by the errors.
+    """
     fit = chain.shear_fits[survey]
     points = fit.points
     kinds = list(dict.fromkeys((each["statistic"], *each["bins"]) for each in points))
@@ -77,17 +103,23 @@ def plot_shear(chain: Chain, survey: str, path: Path) -> None:
     rows = -(-len(kinds) // columns)
     figure = Figure(figsize=(max(6.4, 2.6 * columns), 2 * rows + 0.9), layout="constrained")
     for place, (statistic, i, j) in enumerate(kinds):
-        panel, (label, scale) = figure.add_subplot(rows, columns, place + 1), _SHEAR_AXES[statistic]
+        panel, axis = figure.add_subplot(rows, columns, place + 1), _SHEAR_AXES.get(statistic, _BANDPOWERS)
         chosen = (points["statistic"] == statistic) & (points["bins"] == (i, j)).all(axis=1)
-        x = points["position"][chosen]
-        unit = scale * (1 if statistic == COSEBIS else x)
+        x, errors = points["position"][chosen], fit.errors[chosen]
+        zero, unit = (fit.model[chosen], 1 / errors) if residuals else (0, axis.factor * x**axis.power)
         panel.axhline(0, color="grey", lw=0.6)
-        panel.errorbar(x, unit * points["value"][chosen], unit * fit.errors[chosen], fmt="ko", ms=2.5, lw=0.8)
-        panel.plot(x, unit * fit.model[chosen], color=COLOURS[1], zorder=3)
+        panel.errorbar(x, unit * (points["value"][chosen] - zero), unit * errors, fmt="ko", ms=2.5, lw=0.8)
+        panel.plot(x, unit * (fit.model[chosen] - zero), color=COLOURS[1], zorder=3, label="best fit")
+        if fit.without_feedback is not None:
+            plain = unit * (fit.without_feedback[chosen] - zero)
+            panel.plot(x, plain, color=COLOURS[0], ls="--", zorder=3, label="the same without feedback")
         panel.set_title(f"bins {i + 1}, {j + 1}", fontsize=9)
         panel.set_xscale("linear" if statistic == COSEBIS else "log")
         if place % columns == 0 or statistic != kinds[place - 1][0]:
-            panel.set_ylabel(label)
-    figure.supxlabel("mode $n$" if kinds[0][0] == COSEBIS else r"$\theta$ [arcmin]")
+            panel.set_ylabel(rf"$\Delta {axis.symbol}\,/\,\sigma$" if residuals else axis.label)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), fontsize=8, loc="outside lower right")
+    figure.supxlabel(
+        ", or ".join(dict.fromkeys(_SHEAR_AXES.get(kind[0], _BANDPOWERS).position for kind in kinds))
+    )
     quality = rf"$\chi^2$ = {fit.chi2:.1f} for {len(points)} correlated points"
-    save(figure, path, f"{_plain(chain.label)}: the highest posterior found, {quality}")
+    save(figure, path, f"{_legend_text(chain)}: the highest posterior found, {quality}")

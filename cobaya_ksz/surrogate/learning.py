@@ -93,7 +93,8 @@ class SlowModel:
     def _other_columns(self) -> dict[int, Array]:
         """The columns on which each of the user's terms depends, by its place in Cobaya's priors and likelihoods."""
         model, moves = self._model, self._model.parameterization.sampled_input_dependence()
-        terms = [[]] + [
+        terms: list[list[str]] = [[]]  # the first is that of the parameters' own priors
+        terms += [
             [name for name in self._names if {name, *moves[name]} & set(prior.params)]
             for prior in model.prior.external.values()
         ]

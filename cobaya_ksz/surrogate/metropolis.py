@@ -50,13 +50,13 @@ class BatchChain:
 
     def __init__(self, model: Model, slow: SlowModel, rng: np.random.Generator, log: Logger) -> None:
         self._model, self._slow, self._rng, self._log = model, slow, rng, log
-        self._proposed = self._accepted = 0
+        self._chances: list[float] = []  # that each batch had of being accepted
         self._ln_group_weights: list[float] = []  # of all that the latest surrogate has proposed
 
     @property
     def acceptance_rate(self) -> float:
-        """The share of the batches that were accepted."""
-        return self._accepted / max(self._proposed, 1)
+        """The mean probability with which a batch was accepted."""
+        return float(np.mean(self._chances))
 
     @property
     def effective_groups(self) -> float:
@@ -76,23 +76,24 @@ class BatchChain:
 
     def _until_surprised(self, surrogate: Surrogate) -> Generator[ChainRow, None, Array]:
         """Returns the points of the batch that held the surprise."""
-        self._ln_group_weights = weights = []
+        weights = self._ln_group_weights
         batches, current, stays = self._batches(surrogate), None, 0
         while True:
             batch, earlier = next(batches), list(weights)
             groups = logsumexp(batch.ln_weights, axis=1)
             weights += groups.tolist()
-            self._proposed += 1
             if _is_surprising(groups.max(), np.array(weights)):
                 break
-            if batch.level + self._rng.standard_exponential() > (current.level if current else -np.inf):
+            self._chances.append(np.exp(min(batch.level - current.level, 0)) if current else 1.0)
+            if self._rng.random() < self._chances[-1]:
                 if current:
                     yield from self._draw(current, stays)
                 current, stays = batch, 0
-                self._accepted += 1
             stays += 1
-            if self._proposed % _REPORT_EVERY == 0:
-                self._log.info("%d of %d batches were accepted.", self._accepted, self._proposed)
+            if len(self._chances) % _REPORT_EVERY == 0:
+                self._log.info(
+                    "%d batches, with an acceptance rate of %.2f.", len(self._chances), self.acceptance_rate
+                )
         if current:
             # The rows so far lack what this batch has found. It gets the weight that the chain would have given it,
             # so no test of convergence passes until that has become negligible, or all of them are burn-in.

@@ -86,7 +86,7 @@ class OtherLikelihoods:
     ) -> None:
         allowed, every = np.isfinite(values).all(axis=1), np.unique(np.concatenate(columns))
         self._edges = None if allowed.all() else _Neighbours(every, theta)
-        self._allowed, self._best = allowed, values[allowed].max(axis=0)
+        self._allowed, self._best = np.asarray(allowed), values[allowed].max(axis=0)
         self._fits: list[Callable[[Array], Array]] = []
         rough, theta = set(every if self._edges else ()), theta[allowed]
         for own, exact in zip(columns, values[allowed].T, strict=True):

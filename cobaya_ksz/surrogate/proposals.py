@@ -31,7 +31,8 @@ class Proposals:
     ) -> None:
         self._surrogate, self._trusts, self._rng = surrogate, list(recipe), rng
         counts = np.array(list(recipe.values()))
-        samples, ln_evidences, swarm = [], [], None
+        samples: list[Array] = []
+        ln_evidences, swarm = [], None
         for trust in recipe:
             swarm = self._towards(trust, swarm)
             swarm.cross(0.5 if samples else _KEPT)

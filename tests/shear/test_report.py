@@ -1,19 +1,25 @@
 """`load_chain` and `cobaya-ksz report`, on chains whose answers are known."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cobaya import get_model, run
 from cobaya.output import get_output
-from cobaya.yaml import yaml_dump
+from cobaya.yaml import yaml_dump, yaml_load_file
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from scipy.signal import lfilter
+from scipy.special import chdtrc
+from scipy.stats import kstest
 
-from cobaya_ksz import InputError, load_chain, theory
+from cobaya_ksz import InputError, fit, load_chain, theory
 from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID
 from cobaya_ksz.chains.convergence import effective_samples, r_minus_1
+from cobaya_ksz.chains.goodness import Goodness
+from cobaya_ksz.chains.result_tables import latex_table
 from cobaya_ksz.cli import main
 from cobaya_ksz.inference.analysis import Analysis
 
@@ -190,6 +196,15 @@ def replacing(end, old, new):
     return change
 
 
+def setting(column, value):
+    def change(prefix):
+        table = np.loadtxt(f"{prefix}.2.txt")
+        table[30, column] = value
+        np.savetxt(f"{prefix}.2.txt", table)
+
+    return change
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -199,8 +214,12 @@ def replacing(end, old, new):
         (replacing("updated.yaml", "  ksz_R_k0p1_z0:\n    derived: true\n", ""), "do not belong together"),
         (replacing("updated.yaml", "mcmc: {}", "polychord: {}"), "no Markov chain"),
         (replacing("updated.yaml", "mcmc: {}", "mcmc: {temperature: 2}"), "Cool it first"),
-        (replacing("2.txt", None, -40), "c.2.txt is damaged"),
-        (replacing("2.txt", None, 0), "almost no rows"),
+        (replacing("2.txt", "0 0 0 0\n", "0 0 x 0\n"), "c.2.txt is damaged"),
+        (replacing("2.txt", None, 0), "c.2.txt has almost no rows"),
+        (setting(0, np.nan), "c.2.txt has nan as weight, in row 31"),
+        (setting(0, -1), "c.2.txt has -1.0 as weight, in row 31"),
+        (setting(2, np.nan), "c.2.txt has nan as S8, in row 31"),
+        (setting(4, np.inf), "c.2.txt has inf as ksz_R_k1, in row 31"),
     ],
 )
 def test_a_bad_chain_gets_one_message_and_no_output(change, message, tmp_path, capsys):
@@ -215,7 +234,7 @@ def test_a_chains_best_fit_is_kept_from_a_minimizer_and_from_other_models(toy_in
     info = toy_info(toy_survey, free) | {"output": str(tmp_path / "c")}
     sampler = run(info | {"sampler": {"mcmc": {"max_samples": 10, "seed": 0, "measure_speeds": False}}})[1]
     kept = (tmp_path / "c.shear_fit.npz").read_bytes()
-    run(info | {"sampler": {"minimize": {"method": "scipy", "best_of": 1}}})
+    run(info | {"sampler": {"minimize": {"method": "scipy"}}})
     with get_output(prefix=info["output"], resume=True):
         get_model(toy_info(toy_survey, free)).logposterior([0.8, 0])
     sampler.model.logposterior([0.8, 0])
@@ -225,3 +244,124 @@ def test_a_chains_best_fit_is_kept_from_a_minimizer_and_from_other_models(toy_in
         < 0.01
         < np.load(tmp_path / "c.shear_fit.npz")["chi2"]
     )
+
+
+@pytest.mark.parametrize(("cut", "rows"), [(1, 100), (3, 99), (16, 99), (200, 99)])
+def test_a_last_row_that_a_kill_cut_short_is_left_out(cut, rows, tmp_path):
+    """Only its end of line may be missing. Three characters less would still be a number."""
+    path = Path(f"{write_chain(tmp_path / 'c', 50)}.2.txt")
+    np.savetxt(path, table := np.loadtxt(path), "%15.8e")
+    path.write_bytes(path.read_bytes()[:-cut])
+    S8 = load_chain(tmp_path / "c", burn_in=0)["S8"]
+    assert len(S8) == rows and S8[-1] == table[rows - 51, 2]
+
+
+def test_a_file_far_shorter_than_the_others_is_named(tmp_path, capsys):
+    path = Path(f"{write_chain(tmp_path / 'c', 400, columns={})}.2.txt")
+    np.savetxt(path, np.loadtxt(path)[:20])
+    assert main(["report", str(tmp_path / "c")]) == 0
+    assert f"WARNING: {path} has under a tenth" in capsys.readouterr().out
+
+
+def test_a_derived_parameter_that_nothing_quotes_may_lack_a_value(tmp_path):
+    expected = load_chain(prefix := write_chain(tmp_path / "c", 400, columns={"z_drag": ""})).interval("S8")
+    setting(5, np.nan)(prefix)
+    assert load_chain(prefix).interval("S8") == expected
+    assert main(["report", str(prefix)]) == 0
+
+
+def test_every_special_character_of_a_name_is_escaped_but_a_labels_mathematics_is_kept(tmp_path):
+    chain = load_chain(write_chain(tmp_path / "c", 400, columns={}))
+    table = latex_table(
+        [replace(chain, name=r"a^~\<>|_&%#$x${}"), replace(chain, title=r"50% & $\Lambda_1$CDM")]
+    )
+    assert r"a\textasciicircum{}\textasciitilde{}\textbackslash{}\textless{}\textgreater{}\textbar{}" in table
+    assert r"\_\&\%\#\$x\$\{\}" in table and r"50\% \& $\Lambda_1$CDM" in table and "$S_8$ &" in table
+
+
+def test_p_values_are_uniform_for_a_linear_model_with_priors():
+    """Of its eight parameters the data fix five, and the priors hold three."""
+    rng, found = np.random.default_rng(0), []
+    slopes = rng.standard_normal((20, 8)) * np.r_[[10] * 5, [0.01] * 3]
+    covariance = np.linalg.inv(slopes.T @ slopes + np.eye(8))
+    for _ in range(400):
+        data = slopes @ rng.standard_normal(8) + rng.standard_normal(20)
+        peak = covariance @ slopes.T @ data
+        chi2 = np.sum(
+            (np.vstack([peak, rng.multivariate_normal(peak, covariance, 300)]) @ slopes.T - data) ** 2, axis=1
+        )
+        found.append(Goodness.judged(chi2[0], 20, chi2[1:], np.ones(300)).p_value)
+    assert kstest(found, "uniform").pvalue > 1e-3
+
+
+def test_a_poor_fit_is_warned_of_and_options_shape_the_report(toy_info, toy_survey, tmp_path, capsys):
+    """The prior excludes the mock's S8."""
+    params = {"S8": {"prior": [1.2, 2], "ref": 1.205, "proposal": 0.01}, "shear_eta_IA": 0, "shear_A_IA": 0}
+    sampler = {"mcmc": {"max_samples": 300, "seed": 0, "measure_speeds": False}}
+    run(toy_info(toy_survey, params) | {"sampler": sampler, "output": str(tmp_path / "c")})
+    chain = load_chain(tmp_path / "c")
+    mean, sigma = chain.samples.mean("S8"), chain.samples.std("S8")
+    options = [
+        "--labels",
+        r"toy $\xi_\pm$",
+        "--format",
+        "pdf",
+        "--s8",
+        str(mean - 2.5 * sigma),
+        str(0.75 * sigma),
+    ]
+    assert main(["report", str(tmp_path / "c"), *options]) == 0
+    printed = capsys.readouterr().out
+    assert "WARNING: c is a poor fit to shear" in printed and r"toy $\xi_\pm$" in printed
+    assert re.search(r"sigmas from S8 = .* \+2\.0\n", printed)
+    lowest, highest = chdtrc([32, 36], chain.shear_fits["shear"].chi2)
+    assert lowest < chain.goodness["shear"].p_value < highest
+    assert all(
+        (tmp_path / f"c_report_{name}.pdf").read_bytes()[:4] == b"%PDF"
+        for name in ("triangle", "shear_residuals")
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--labels", "a", "b"], "--labels has 2 for 1"),
+        (["--labels", r"$\nonsense$"], "cannot be drawn"),
+        (["--s8", "0.013", "0.83"], "then its smaller error"),
+    ],
+)
+def test_a_bad_option_gets_one_message(options, message, tmp_path, capsys):
+    assert main(["report", str(write_chain(tmp_path / "c", 50)), *options]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_chain_with_ksz_and_shear_tells_its_model_redshift_prior_and_shear_without_feedback(
+    root, toy_survey, tmp_path, capsys
+):
+    info = yaml_load_file(str(root / "yaml" / "demo.yaml"))
+    info["theory"]["cobaya_ksz.KSZSuppression"]["measurement"] = str(STACK)
+    info["likelihood"]["cobaya_ksz.CosmicShear"]["data"] = str(toy_survey)
+    info["params"] |= {"sigma8": 0.8, "shear_A_IA": 0.5}
+    run(info | ksz_alone(tmp_path / "c", 60) | {key: info[key] for key in ("theory", "likelihood")})
+    chain, posterior = load_chain(tmp_path / "c"), fit(STACK)
+    del info["theory"]["cobaya_ksz.KSZSuppression"], info["likelihood"]["cobaya_ksz.KSZLikelihood"]
+    plain = get_model({key: info[key] for key in ("theory", "likelihood", "params")})
+    plain.logposterior([])
+    expected, best = (
+        plain.likelihood["cobaya_ksz.CosmicShear"].current_state["values"],
+        chain.shear_fits["shear"],
+    )
+    np.testing.assert_allclose(best.without_feedback, expected, rtol=1e-6)
+    assert np.min(best.model / expected) < 0.97
+    prior = posterior.prediction.R(posterior.prior_samples, R_GRID.k_h_per_Mpc, R_GRID.z)
+    np.testing.assert_allclose(
+        chain.ksz_record.prior_R.mean(axis=0), prior.mean(axis=0), atol=0.2 * prior.std(axis=0).max()
+    )
+    assert main(["report", str(tmp_path / "c")]) == 0
+    printed, points = capsys.readouterr().out, len(posterior.analysis.measurements[0].data)
+    for row in (
+        f"redshift of R +{posterior.analysis.z:.2f}",
+        "feedback model +default",
+        f"chi2 of kSZ and gas .* for {points} .p = ",
+    ):
+        assert re.search(row, printed)

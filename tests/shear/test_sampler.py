@@ -232,7 +232,7 @@ def test_asking_for_more_effective_samples_adds_rows_and_each_test_is_recorded_o
     assert found[0] < 300 < 390 < found[1]
     rows, rates = np.loadtxt(tmp_path / "c.progress", usecols=(0, 2)).T
     assert len(rows) == len(np.loadtxt(tmp_path / "c.1.txt")) // 300 and np.all(np.diff(rows) > 0)
-    assert np.all(rates > 0.5)
+    assert np.all(rates > 0.5) and rates[-1] < 1
 
 
 def test_the_acceptance_rate_is_that_of_the_metropolis_test():
