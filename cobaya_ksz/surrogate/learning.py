@@ -185,8 +185,8 @@ class SlowModel:
     def _round(
         self, surrogate: Surrogate, shape: tuple[int, int, int], rng: np.random.Generator
     ) -> list[_Example]:
-        recipe = _LEARNING_WITH_OTHERS if surrogate.others else _LEARNING
-        return self._evaluate(Proposals(surrogate, recipe, rng, careful=False).rough_groups(shape))
+        groups = _LEARNING_WITH_OTHERS if surrogate.others else _LEARNING
+        return self._evaluate(Proposals(surrogate, groups, rng, careful=False).rough_groups(shape))
 
     def _first_round(self, start: Array, covariance: Array, rng: np.random.Generator) -> None:
         """If few of its cosmologies are allowed, as in a narrow box, it tries again closer to `start`."""

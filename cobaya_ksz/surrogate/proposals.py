@@ -17,23 +17,23 @@ _SPECTRA, _POINTS_PER_SPECTRUM = 2, 6  # in a group: amplitudes and tilts, and f
 _MIXINGS, _KEPT = 3, 0.3
 
 # How many groups of a batch come from the surrogate at each trust, from the widest to the narrowest.
-Recipe = Mapping[Trust, int]
+TrustCounts = Mapping[Trust, int]
 
 
 class Proposals:
-    """Samples of the surrogate at each trust of a recipe, and the density of their mixture.
+    """Samples of the surrogate at each trust in `groups`, and the density of their mixture.
 
     Unless `careful`, the particles get no time to mix at the end. They are then only good enough to learn from.
     """
 
     def __init__(
-        self, surrogate: Surrogate, recipe: Recipe, rng: np.random.Generator, *, careful: bool = True
+        self, surrogate: Surrogate, groups: TrustCounts, rng: np.random.Generator, *, careful: bool = True
     ) -> None:
-        self._surrogate, self._trusts, self._rng = surrogate, list(recipe), rng
-        counts = np.array(list(recipe.values()))
+        self._surrogate, self._trusts, self._rng = surrogate, list(groups), rng
+        counts = np.array(list(groups.values()))
         samples: list[Array] = []
         ln_evidences, swarm = [], None
-        for trust in recipe:
+        for trust in groups:
             swarm = self._towards(trust, swarm)
             swarm.cross(0.5 if samples else _KEPT)
             if careful:
