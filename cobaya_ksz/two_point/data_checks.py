@@ -51,24 +51,27 @@ def check_data(points: Array, covariance: Array, windows: Array) -> list[str]:
             f"the values are {found / expected:.0e} times those of cosmic shear. Give xi, C_ell or E_n in rad^2 "
             "itself, with no factor such as ell^2 or a power of ten."
         )
-    if expected < 0.01 or mean_square < 0.01:
+    # A bin's correlation with itself is positive, but for noise and the higher COSEBIs.
+    high_mode = (points["statistic"] == COSEBIS) & (points["position"] > 2)
+    with_itself = (np.ptp(points["bins"], axis=1) == 0) & ~high_mode & (typical > 0)
+    lowest = data[with_itself].min(initial=0)
+    is_quiet = mean_square < 0.5 and len(data) >= 5 * _ENOUGH_POINTS
+    if expected < 0.01 or mean_square < 0.01 or (is_quiet and lowest < 0):
         raise InputError(
             f"the covariance gives errors of about {np.median(errors):.1e}, far above both the values and the signal "
             f"of cosmic shear. {_GIVE_COVARIANCE}"
         )
-    # A bin's correlation with itself is positive, but for noise.
-    with_itself = (np.ptp(points["bins"], axis=1) == 0) & (points["statistic"] != COSEBIS) & (typical > 0)
     if np.median(abs(typical)) > 1e4 or np.median(abs(data)) > 3000:
         raise InputError(
             f"the covariance gives errors of about {np.median(errors):.1e}, far below those of any survey. "
             f"{_GIVE_COVARIANCE}"
         )
-    if (lowest := data[with_itself].min(initial=0)) < -10:
+    if lowest < -10:
         raise InputError(
             f"a bin's correlation with itself is {-lowest:.0f} errors below zero. Check the values' sign, and that "
             "the covariance is in the square of their unit."
         )
-    if mean_square < 0.5 and len(data) >= 5 * _ENOUGH_POINTS:
+    if is_quiet:
         return [
             f"The values are only {mean_square**0.5:.2f} of their errors, in rms. Unless this is a mock without "
             "noise, the covariance is too large."

@@ -11,7 +11,7 @@ from scipy.special import j0
 from cobaya_ksz import CosmicShear
 from cobaya_ksz.io import limits
 from cobaya_ksz.physics.constants import ARCMIN_RAD
-from cobaya_ksz.two_point import angles
+from cobaya_ksz.two_point import angles, data_checks
 from cobaya_ksz.two_point.statistics import cosebis_filter
 
 XI, ANGLES = ("xip", "xim"), ("ANG", "ANGLEMIN", "ANGLEMAX")
@@ -227,6 +227,21 @@ def test_values_in_another_unit_or_sign_are_refused(factor, message, toy_survey,
         contents["COVMAT"].data *= factor**2 if factor > 0 else 1
         with pytest.raises(LoggedError, match=message):
             read(contents)
+
+
+def test_noisy_data_show_a_covariance_that_is_far_off(two_point, read, monkeypatch):
+    monkeypatch.setattr(data_checks, "_ENOUGH_POINTS", 7)
+    contents, right = two_point(), two_point()["COVMAT"].data
+    noise = np.linalg.cholesky(right) @ np.random.default_rng(0).normal(size=36)
+    contents["xip"].data["VALUE"], contents["xim"].data["VALUE"] = np.split(noise, 2)
+    assert not read(contents).warnings
+    for factor, message in ((20, "far above"), (1e-3, "errors below zero")):
+        contents["COVMAT"].data = factor * right
+        with pytest.raises(LoggedError, match=message):
+            read(contents)
+    contents["COVMAT"].data = 20 * right
+    contents["xip"].data["VALUE"], contents["xim"].data["VALUE"] = np.split(abs(noise), 2)
+    assert "Unless this is a mock without noise" in read(contents).warnings[0]
 
 
 def test_too_many_points_are_refused_unless_they_are_cut(two_point, read, monkeypatch):
