@@ -60,7 +60,8 @@ def refuse_other_units(path: Path, names: Mapping[str, str]) -> None:
     """Raise `InputError` if a column's name in the file gives another unit than ours. `names` maps ours to those."""
     signal = next((ours for ours in names if ours.startswith(("T_", "DeltaSigma_"))), "")
     for ours, theirs in names.items():
-        if problem := _conflict(ours, _words(signal if ours in _ERRORS else ours), _words(theirs)):
+        unit = _words(signal if ours in _ERRORS else ours)
+        if theirs != ours and (problem := _conflict(ours, unit, _words(theirs))):
             raise InputError(
                 f"{path}: the column `{theirs}` cannot be `{ours}`, because it {problem}. Then rename the column."
             )

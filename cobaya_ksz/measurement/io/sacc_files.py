@@ -1,6 +1,5 @@
 """Bandpowers, their windows and their covariance from a SACC file."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.io import limits
+from cobaya_ksz.io.sacc_loading import load_sacc
 from cobaya_ksz.io.tables import Table
 from cobaya_ksz.measurement.io.schema import SpectrumFile
 from cobaya_ksz.measurement.types import Bands
@@ -29,7 +29,7 @@ def is_sacc(path: Path) -> bool:
 def read_sacc(source: SpectrumFile) -> tuple[Table, Bands | None, Array | None]:
     """One spectrum of the file: its table, its windows unless the table says all, and its covariance."""
     path = source.file
-    contents = _load(path)
+    contents = load_sacc(path)
     rows = _choose_spectrum(source, contents.data)
     points = [contents.data[row] for row in rows]
     if any(point.get_tag("ell") is None for point in points):
@@ -61,25 +61,6 @@ def read_sacc(source: SpectrumFile) -> tuple[Table, Bands | None, Array | None]:
     if not np.isfinite(covariance).all():
         raise InputError(f"{path}: the covariance holds NaN or infinity. Correct it.")
     return table, bands, covariance
-
-
-def _load(path: Path) -> Any:
-    try:
-        import sacc
-    except ImportError:
-        raise InputError(
-            f"{path}: reading a SACC file needs the package sacc. Run: pip install sacc"
-        ) from None
-    try:
-        with warnings.catch_warnings():
-            # Astropy only warns of a truncated file, and sacc then goes on without the lost tables.
-            warnings.filterwarnings("error", message=".*(truncated|Error validating header)")
-            return sacc.Sacc.load(str(path))
-    except Exception as error:  # sacc passes on whatever its readers raise
-        reason = " ".join(str(error).split())[:100]
-        raise InputError(
-            f"{path} is truncated, damaged or not a SACC file ({reason}). Save it again."
-        ) from None
 
 
 def _choose_spectrum(source: SpectrumFile, points: list[Any]) -> Array:
