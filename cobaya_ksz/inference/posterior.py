@@ -254,10 +254,7 @@ def sample_posterior(
         raise InputError(f"samples is {samples}. Ask for {_SAMPLE_RANGE[0]} to {_SAMPLE_RANGE[1]}.")
     posterior = _sampled(analysis, analysis.in_cosmology(cosmology), samples, np.random.default_rng(seed))
     if posterior is None:
-        raise InputError(
-            f"{analysis.measurements[0].path}: the posterior did not converge, as happens when the data lie far "
-            "from any model. Check their units and errors, or sample them with cobaya-run."
-        )
+        raise analysis.unconverged()
     return posterior
 
 

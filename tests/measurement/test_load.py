@@ -171,8 +171,11 @@ def test_real_stacks(shared):
 
 def test_the_walk_in_the_docs(root, tmp_path):
     blocks = re.findall(r"```\w+\n(.*?)```", (root / "docs" / "measurement.md").read_text("utf-8"), re.DOTALL)
-    for name, text in zip(["profile.csv", "correlation.txt", "m.yaml"], blocks, strict=False):
+    (tmp_path / "profile.txt").write_text("theta_arcmin T_muK_arcmin2\n1 0.3\n2 1.2\n")
+    (tmp_path / "covariance.txt").write_text("0.01 0.02\n0.02 0.09\n")
+    for name, text in zip(["first.yaml", "profile.csv", "correlation.txt", "m.yaml"], blocks, strict=False):
         (tmp_path / name).write_text(text)
+    assert load_measurement(tmp_path / "first.yaml").data.tolist() == [0.3, 1.2]
     measurement = load_measurement(tmp_path / "m.yaml")
     assert measurement.data[0] == pytest.approx(2.1e-8 * 3437.747**2)
     assert measurement.covariance[0, 1] == pytest.approx(0.6 * 3e-9 * 1.3e-8 * 3437.747**4)
