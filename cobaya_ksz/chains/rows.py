@@ -1,8 +1,7 @@
 """The rows of a chain's files, checked, also while the run goes on or after it was killed."""
 
 import warnings
-from collections.abc import Collection, Sequence
-from io import BytesIO
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +18,9 @@ def read_chain_file(path: Path, names: Sequence[str], needed: Collection[str]) -
     """
     note_input(path)
     try:
-        with warnings.catch_warnings(action="ignore"):  # of an empty file
-            table = np.loadtxt(
-                BytesIO(_whole_rows(path.read_bytes(), 2 + len(names))), ndmin=2, encoding="utf-8-sig"
-            )
+        # NumPy would warn of an empty file.
+        with warnings.catch_warnings(action="ignore"), path.open(encoding="utf-8-sig") as lines:
+            table = np.loadtxt(_whole_rows(lines, 2 + len(names)), ndmin=2)
     except ValueError as error:
         raise InputError(f"{path} is damaged ({error}). Restore it, or delete that row.") from None
     if not len(table):
@@ -42,10 +40,12 @@ def read_chain_file(path: Path, names: Sequence[str], needed: Collection[str]) -
     return table
 
 
-def _whole_rows(text: bytes, columns: int) -> bytes:
+def _whole_rows(lines: Iterable[str], columns: int) -> Iterator[str]:
     """Cobaya's rows have one length, so a shorter one with no end of line may be cut inside a number."""
-    body = text.rstrip()
-    start = body.rfind(b"\n") + 1
-    last, before = body[start:], body[body.rfind(b"\n", 0, max(start - 1, 0)) + 1 : start].rstrip()
-    ended = b"\n" in text[len(body) :]
-    return text if len(last.split()) >= columns and (ended or len(last) >= len(before)) else body[:start]
+    before = last = ""
+    for line in lines:
+        if not line.isspace():
+            yield last
+            before, last = last, line
+    if len(last.split()) >= columns and (last.endswith("\n") or len(last) >= len(before.rstrip())):
+        yield last

@@ -14,7 +14,7 @@ from cobaya_ksz.chains.chain import ONE_SIGMA, Chain
 from cobaya_ksz.chains.columns import R_GRID
 from cobaya_ksz.chains.result_tables import LEVELS
 from cobaya_ksz.plots.style import COLOURS, K_LABEL, R_LABEL, as_text, panels, save
-from cobaya_ksz.two_point.survey_file import COSEBIS, XI_MINUS, XI_PLUS
+from cobaya_ksz.two_point.statistics import BANDPOWER, COSEBIS, KIDS_BANDPOWER, XI_MINUS, XI_PLUS
 
 _REDSHIFTS = (0.0, 0.5, 1.0)
 _TRIANGLE = ("S8", "omegam", "sigma8", "shear_A_IA", "HMCode_logT_AGN", "ksz_R_k1", "ksz_R_k5")
@@ -36,8 +36,9 @@ _SHEAR_AXES = {
     XI_PLUS: _ShearAxis(r"\xi_+", r"$10^4\,\theta\,\xi_+$ [arcmin]", 1e4, 1, r"$\theta$ [arcmin]"),
     XI_MINUS: _ShearAxis(r"\xi_-", r"$10^4\,\theta\,\xi_-$ [arcmin]", 1e4, 1, r"$\theta$ [arcmin]"),
     COSEBIS: _ShearAxis("E_n", r"$10^{10}\,E_n$ [rad$^2$]", 1e10, 0, "mode $n$"),
+    BANDPOWER: _ShearAxis(r"C_\ell", r"$10^7\,\ell\,C_\ell$", 1e7, 1, r"$\ell$"),
+    KIDS_BANDPOWER: _ShearAxis(r"\mathcal{C}_E", r"$10^7\,\mathcal{C}_E\,/\,\ell$", 1e7, -1, r"$\ell$"),
 }
-_BANDPOWERS = _ShearAxis(r"C_\ell", r"$10^7\,\ell\,C_\ell$", 1e7, 1, r"$\ell$")
 
 
 def _legend_text(chain: Chain) -> str:
@@ -103,7 +104,7 @@ def plot_shear(chain: Chain, survey: str, path: Path, *, residuals: bool = False
     rows = -(-len(kinds) // columns)
     figure = Figure(figsize=(max(6.4, 2.6 * columns), 2 * rows + 0.9), layout="constrained")
     for place, (statistic, i, j) in enumerate(kinds):
-        panel, axis = figure.add_subplot(rows, columns, place + 1), _SHEAR_AXES.get(statistic, _BANDPOWERS)
+        panel, axis = figure.add_subplot(rows, columns, place + 1), _SHEAR_AXES[statistic]
         chosen = (points["statistic"] == statistic) & (points["bins"] == (i, j)).all(axis=1)
         x, errors = points["position"][chosen], fit.errors[chosen]
         zero, unit = (fit.model[chosen], 1 / errors) if residuals else (0, axis.factor * x**axis.power)
@@ -118,8 +119,6 @@ def plot_shear(chain: Chain, survey: str, path: Path, *, residuals: bool = False
         if place % columns == 0 or statistic != kinds[place - 1][0]:
             panel.set_ylabel(rf"$\Delta {axis.symbol}\,/\,\sigma$" if residuals else axis.label)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), fontsize=8, loc="outside lower right")
-    figure.supxlabel(
-        ", or ".join(dict.fromkeys(_SHEAR_AXES.get(kind[0], _BANDPOWERS).position for kind in kinds))
-    )
+    figure.supxlabel(", or ".join(dict.fromkeys(_SHEAR_AXES[kind[0]].position for kind in kinds)))
     quality = rf"$\chi^2$ = {fit.chi2:.1f} for {len(points)} correlated points"
     save(figure, path, f"{_legend_text(chain)}: the highest posterior found, {quality}")

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,12 +17,13 @@ from scipy.special import chdtrc
 from scipy.stats import kstest
 
 from cobaya_ksz import InputError, fit, load_chain, theory
-from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID
+from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID, ShearFit
 from cobaya_ksz.chains.convergence import effective_samples, r_minus_1
 from cobaya_ksz.chains.goodness import Goodness
 from cobaya_ksz.chains.result_tables import latex_table
 from cobaya_ksz.cli import main
 from cobaya_ksz.inference.analysis import Analysis
+from cobaya_ksz.plots.chains import plot_shear
 
 STACK = Path(__file__).parents[1] / "adapters/mock_stack/stack.yaml"
 SHAPE = R_GRID.k_h_per_Mpc**2 / (4 + R_GRID.k_h_per_Mpc**2) / (1 + R_GRID.z[:, None] / 4)
@@ -365,3 +367,14 @@ def test_a_chain_with_ksz_and_shear_tells_its_model_redshift_prior_and_shear_wit
         f"chi2 of kSZ and gas .* for {points} .p = ",
     ):
         assert re.search(row, printed)
+
+
+@pytest.mark.parametrize(("statistic", "drawn"), [("cl_ee", 1e7 * 200), ("pee_e", 1e7 / 200)])
+def test_bandpowers_are_drawn_as_ell_times_C(statistic, drawn, monkeypatch):
+    """KiDS's hold ell^2 C."""
+    fields = [("statistic", "U8"), ("bins", int, 2), ("position", float), ("value", float)]
+    best = ShearFit(np.array([(statistic, (0, 0), 200, 1)], fields), np.ones(1), np.ones(1), 0.0, 0.0)
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda self, *_, **__: figures.append(self))
+    plot_shear(SimpleNamespace(shear_fits={"shear": best}, label="c", title=None), "shear", Path("unused"))
+    assert figures[0].axes[0].lines[-1].get_ydata() == pytest.approx([drawn])
