@@ -27,14 +27,10 @@ from cobaya_ksz.two_point.statistics import (
     COSEBIS,
     KIDS_BANDPOWER,
     LAST_SHEAR_ELL,
-    XI_MINUS,
-    XI_PLUS,
     band_window,
     kids_band_window,
     window,
 )
-
-__all__ = ["COSEBIS", "XI_MINUS", "XI_PLUS", "ShearSurvey", "read_survey"]
 
 _POINT = np.dtype(
     [
