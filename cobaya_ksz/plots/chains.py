@@ -114,8 +114,9 @@ def plot_shear(chain: Chain, survey: str, path: Path, *, residuals: bool = False
         if fit.without_feedback is not None:
             plain = unit * (fit.without_feedback[chosen] - zero)
             panel.plot(x, plain, color=COLOURS[0], ls="--", zorder=3, label="the same without feedback")
-        panel.set_title(f"bins {i + 1}, {j + 1}", fontsize=9)
+        panel.set_title(f"bins {i + 1}, {j + 1}", fontsize=9, y=1)
         panel.set_xscale("linear" if statistic == COSEBIS else "log")
+        panel.minorticks_off()  # they would take most of the time to draw
         if place % columns == 0 or statistic != kinds[place - 1][0]:
             panel.set_ylabel(rf"$\Delta {axis.symbol}\,/\,\sigma$" if residuals else axis.label)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), fontsize=8, loc="outside lower right")
