@@ -10,7 +10,9 @@ from cobaya_ksz.cli.arguments import add_force
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The options of `cobaya-ksz montepython`."""
     parser.add_argument("root", type=Path, metavar="MONTEPYTHON", help="the top folder of your MontePython")
-    parser.add_argument("measurement", type=Path, nargs="+", help="measurement files")
+    parser.add_argument(
+        "measurement", type=Path, nargs="+", help="measurement files, or names of bundled data"
+    )
     parser.add_argument("--model", default="default", help="default, paper or the path of a model file")
     parser.add_argument("--joint-covariance", type=Path, metavar="FILE", help="covariance of all the data")
     parser.add_argument("--independent", action="store_true", help="treat overlapping samples as independent")
@@ -27,7 +29,9 @@ def run(arguments: argparse.Namespace) -> None:
     model, covariance = arguments.model, arguments.joint_covariance
     options = MontePythonOptions.checked(
         {
-            "measurement": [str(path.absolute()) for path in arguments.measurement],
+            "measurement": [
+                str(path.absolute() if path.is_file() else path) for path in arguments.measurement
+            ],
             "model": model if model in ("default", "paper") else str(Path(model).absolute()),
             "joint_covariance": str(covariance.absolute()) if covariance else None,
             "independent": arguments.independent,

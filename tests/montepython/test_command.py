@@ -30,6 +30,12 @@ def test_a_changed_file_is_kept_unless_forced(command, montepython, example):
     assert defaults.read_text() == ours
 
 
+def test_bundled_names_stay_names(command):
+    status, block, _ = command("bucko2026", "akino2022_stars")
+    assert status == 0
+    assert f"{NAME}.measurement = ['bucko2026', 'akino2022_stars']" in block.splitlines()
+
+
 def test_the_block_suits_montepythons_parser(command, example, monkeypatch):
     monkeypatch.chdir(example.parent)
     lines = command(example.name)[1].splitlines()
