@@ -74,7 +74,10 @@ class DataLayout:
     def observed(self) -> Observed:
         """What a model must give for these files."""
         lensing = [(self.sample_of(index), each) for index, each in self.files(Lensing).items()]
-        others = [each for index, each in enumerate(self.measurements) if self.sample_of(index) < 0]
+        kinds = (
+            (each, probe_of(each).kinds) for each in self.measurements if not isinstance(each, KSZMeasurement)
+        )
+        others = {each.path: " or ".join(names) for each, names in kinds}
         return Observed(self.samples, lensing, others)
 
     @property

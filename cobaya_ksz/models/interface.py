@@ -1,14 +1,15 @@
 """What every route to R offers. The probes turn it into data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.measurement.types import Lensing, Measurement
+from cobaya_ksz.measurement.types import Lensing
 from cobaya_ksz.models.sample import GalaxySample
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.interpolation import RGrid
@@ -37,7 +38,7 @@ class Observed:
 
     samples: Sequence[GalaxySample]
     lensing: Sequence[tuple[int, Lensing]] = ()  # each file, after the index of its sample
-    gas_fractions: Sequence[Measurement] = ()  # the files without galaxies, which a network must refuse
+    other_kinds: Mapping[Path, str] = field(default_factory=dict)  # the `kind` of each file that is not kSZ
 
 
 class Signals(NamedTuple):

@@ -111,7 +111,7 @@ def test_the_gas_and_stars_of_one_survey_have_one_mass_bias():
 
 def test_a_network_refuses_stars():
     for files in (["akino2022_stars"], ["example", "akino2022_stars"]):
-        with pytest.raises(InputError, match=r"akino2022_stars.*network.*`default`"):
+        with pytest.raises(InputError, match=r"akino2022_stars.*stellar_fraction.*network.*`default`"):
             Analysis.from_files(files, "paper")
 
 

@@ -63,13 +63,11 @@ class NetworkModel(Model):
         return np.exp(self.wings.ln_spectrum(features[..., A_BB], terms))
 
     def bind(self, observed: Observed) -> "BoundNetwork":
-        unusable = {"lensing": [each for _, each in observed.lensing], "gas_fraction": observed.gas_fractions}
-        for kind, files in unusable.items():
-            if files:
-                raise InputError(
-                    f"{files[0].path}: `kind` is {kind}, and model '{self.name}' is a network, which takes only "
-                    "bandpowers or a stack. Leave this file out, or use the model `default`."
-                )
+        for path, kind in observed.other_kinds.items():
+            raise InputError(
+                f"{path}: `kind` is {kind}, and model '{self.name}' is a network, which takes only "
+                "bandpowers or a stack. Leave this file out, or use the model `default`."
+            )
         sample, *others = observed.samples
         if others:
             raise InputError(
