@@ -25,8 +25,8 @@ MUTATIONS = [
     ("physics/aperture.py", "T_CMB_MUK * C_KM_S / sigma_v_km_s", "T_CMB_MUK * C_KM_S / 300", "physics"),
     ("physics/lensing.py", "jv(2, phase)", "jv(0, phase)", "physics"),
     ("physics/spheres.py", "ln_total / (3 - total_slope)", "0 * ln_total", "physics"),
-    ("inference/problem.py", "@ matrix * velocities[..., index, None]", "@ matrix", "inference/test_fit.py"),
-    ("inference/analysis.py", "= slower[index]", "= 1.0", "inference/test_cosmology.py"),
+    ("probes/ksz.py", ".T * velocities[..., index, None]", ".T", "inference/test_fit.py"),
+    ("probes/ksz.py", "(exact, 1, slower)", "(exact, 1, 1)", "inference/test_cosmology.py"),
     (
         "inference/swarm.py",
         "(np.vecdot(unit, unit) - np.vecdot(x, x) -",

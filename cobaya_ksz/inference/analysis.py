@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from cobaya_ksz.inference.notes import warnings
 from cobaya_ksz.inference.prediction import Prediction
 from cobaya_ksz.inference.problem import Problem
 from cobaya_ksz.inference.sampler import Draws, sample
-from cobaya_ksz.measurement import Bands, Measurement, MeasurementSet, load_measurements
+from cobaya_ksz.measurement import Measurement, MeasurementSet, load_measurements
 from cobaya_ksz.models.interface import Model
 from cobaya_ksz.models.model_file import load_model
 from cobaya_ksz.physics.cosmology import Cosmology
@@ -43,7 +42,7 @@ class Analysis:
         self.layout = layout = DataLayout.build(self.measurements, model.cosmology)
         self.samples, self.redshifts, bound = layout.samples, layout.redshifts, model.bind(layout.observed)
         self.z = float(np.mean([each.z for each in self.samples] or self.redshifts))
-        problem = assemble(data, layout, bound, model.cosmology.sigma_v_km_s(self.redshifts))
+        problem = assemble(data, layout, bound)
         self.parameters = problem.parameters
         self.n_suppression = bound.n_suppression
         self._fiducial = Prediction(self, problem, model.cosmology)
@@ -67,14 +66,7 @@ class Analysis:
         )
 
     def _problem_in(self, cosmology: Cosmology) -> Problem:
-        problem, z = self._fiducial.problem, self.redshifts
-        model = problem.model.in_cosmology(cosmology)
-        slower, scale = self.model.cosmology.sigma_v_km_s(z) / cosmology.sigma_v_km_s(z), problem.scale.copy()
-        for index, each in self.layout.ksz.items():
-            # Only true velocities bring in sigma_v twice. A stack or a reconstruction divides one out.
-            if not (isinstance(each.binning, Bands) and each.exact_velocities):
-                scale[self.layout.slices[index]] = slower[index]
-        return replace(problem, model=model, scale=scale)
+        return self._fiducial.problem.in_cosmology(cosmology)
 
     @cached_property
     def reference(self) -> Draws:

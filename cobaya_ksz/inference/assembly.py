@@ -33,7 +33,6 @@ def unchecked_problem(layout: DataLayout, model: BoundModel) -> Problem:
         [np.full(len(rows), layout.sample_of(i)) for i, rows in enumerate(layout.file_rows)]
     )
     return Problem(
-        model,
         ForwardModel(model, probes, own, samples),
         UnitNormals(parameters),
         np.ones(len(values)),
@@ -42,7 +41,7 @@ def unchecked_problem(layout: DataLayout, model: BoundModel) -> Problem:
     )
 
 
-def assemble(data: MeasurementSet, layout: DataLayout, model: BoundModel, _sigma_v: object = None) -> Problem:
+def assemble(data: MeasurementSet, layout: DataLayout, model: BoundModel) -> Problem:
     """The problem of all the data. Raises `InputError` if a file's data cannot be what it says."""
     blind = unchecked_problem(layout, model)
     _check_shapes(blind)

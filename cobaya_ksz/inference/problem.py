@@ -14,6 +14,7 @@ from cobaya_ksz.inference.block_moves import Structure
 from cobaya_ksz.inference.swarm import allowed_normals
 from cobaya_ksz.models.interface import BoundModel, Parameter, Signals
 from cobaya_ksz.models.unit_normals import UnitNormals
+from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.probes import Predictor, Probe
 
 _SAMPLE_POINTS_AT_ONCE = 512  # points times galaxy samples. The gas of so many fits in a core's cache
@@ -93,26 +94,21 @@ class Noise:
 class Problem:
     """theta holds the model's parameters, then the probes'. x is theta as unit normals."""
 
-    model: BoundModel
     forward: ForwardModel
     to_theta: UnitNormals
     scale: Array  # (datum,): a factor on the model
     data: Array  # in the units of the measurements, end to end
     noise: Noise
 
-    def __post_init__(self) -> None:
-        if self.forward.model is not self.model:  # the probes follow the model into another cosmology
-            object.__setattr__(self, "forward", replace(self.forward, model=self.model))
+    @property
+    def model(self) -> BoundModel:
+        """The model in this problem's cosmology."""
+        return self.forward.model
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         """The model's, then the probes'."""
         return (*self.model.parameters, *self.forward.parameters)
-
-    @property
-    def velocities(self) -> ForwardModel:
-        """The holder of the probes' `parameters`, under the name by which `Analysis` asks for it."""
-        return self.forward
 
     @property
     def size(self) -> int:
@@ -205,6 +201,13 @@ class Problem:
         return minimise(
             self.all_residuals, start, allowed=lambda x: np.isfinite(self.chi2(x)), tolerance=tolerance
         )
+
+    def in_cosmology(self, cosmology: Cosmology) -> "Problem":
+        """The same data and priors in another cosmology. Call it on the problem in the fiducial one."""
+        forward, scale = replace(self.forward, model=self.model.in_cosmology(cosmology)), self.scale.copy()
+        for probe, rows, _ in forward.probes:
+            scale[rows] *= probe.factor_in(cosmology)
+        return replace(self, forward=forward, scale=scale)
 
     def only(self, rows: Array) -> "Problem":
         """The same with only these data, given by their indices."""

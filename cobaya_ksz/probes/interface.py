@@ -88,6 +88,10 @@ class Probe(ABC, Generic[_File]):
     def panel(measurement: _File, /) -> Panel:
         """The axes of a file's plot."""
 
+    def factor_in(self, cosmology: Cosmology) -> Array | float:
+        """A factor on the prediction for an estimator that depends on cosmology. It is 1 in the fiducial one."""
+        return 1.0
+
     def gas_model(self, model: BoundModel) -> BoundGasModel:
         """`model`, for a probe that needs its gas or stars. Raises `InputError` if it has none."""
         if not isinstance(model, BoundGasModel):

@@ -28,6 +28,7 @@ from cobaya_ksz.physics.aperture import (
     stack_matrix,
 )
 from cobaya_ksz.physics.constants import ARCMIN_RAD, C_KM_S, T_CMB_MUK
+from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.ranges import BB_RANGE, HIGHEST_ELL
 from cobaya_ksz.probes.checks import MAX_SIGNAL_TO_NOISE, check_scatter, whitened
 from cobaya_ksz.probes.interface import Panel, Predictor, Probe
@@ -78,6 +79,12 @@ class KSZ(Probe[KSZMeasurement]):
 
     def predictor(self, model: BoundModel) -> Predictor:
         return self._predict
+
+    def factor_in(self, cosmology: Cosmology) -> Array:
+        """Only true velocities bring in sigma_v twice. A stack or a reconstruction divides one out."""
+        slower = self.fiducial.sigma_v_km_s(self.redshifts) / cosmology.sigma_v_km_s(self.redshifts)
+        exact = [isinstance(each.binning, Bands) and each.exact_velocities for each in self.files]
+        return np.repeat(np.where(exact, 1, slower), [len(each.data) for each in self.files])
 
     def model_error(self, model: BoundModel, signals: Signals, theta: Array) -> Array:
         """That of the model's C_bb, and the spread of the stacks between the grids that they may have been made on.
