@@ -9,6 +9,7 @@ LAYERS = [
     {"measurement"},
     {"models", "maps"},
     {"probes"},
+    {"simulations"},
     {"inference", "forecast", "two_point"},
     {"chains"},
     {"adapters", "plots", "surrogate"},
