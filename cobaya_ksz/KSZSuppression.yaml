@@ -2,7 +2,7 @@
 # Paths are relative to the folder that Cobaya runs in.
 
 # A measurement file, or a list of them. Required. It adds the parameters ksz_*, with their priors,
-# and the derived ksz_R_k1, ksz_R_k5, ksz_chi2, ksz_galaxy_chi2 and ksz_ln_evidence_ratio.
+# and the derived ksz_R_k1, ksz_R_k5, ksz_chi2, ksz_galaxy_chi2, ksz_ln_evidence_ratio and ksz_ln_prior_correlation.
 measurement:
 # default (the gas model), paper (the paper's network) or the path of a model file
 model: default

@@ -13,7 +13,7 @@ from cobaya_ksz.errors import InputError
 class KSZLikelihood(Likelihood):
     r"""Gaussian likelihood of kSZ bandpowers or stacked profiles \cite{Lague2025}.
 
-    -2 ln L is the sum of the derived parameters ksz_chi2, ksz_galaxy_chi2 and twice ksz_ln_evidence_ratio.
+    In derived parameters, ln L = -(ksz_chi2 + ksz_galaxy_chi2) / 2 - ksz_ln_evidence_ratio + ksz_ln_prior_correlation.
     """
 
     def get_can_support_params(self) -> list[str]:

@@ -15,8 +15,7 @@ class BestFit:
     """
 
     def __init__(self, analysis: Analysis) -> None:
-        rows = [(each.mean, each.sigma, each.low, each.high) for each in analysis.parameters]
-        self._mean, self._sigma, *self._limits = np.transpose(rows)
+        self._limits = np.transpose([(each.low, each.high) for each in analysis.parameters])
         fiducial = analysis.in_cosmology()
         self._fiducial_cost, self._theta = self._minimum(fiducial, fiducial.problem.to_theta(fiducial.peak.x))
 
@@ -30,9 +29,7 @@ class BestFit:
         problem, (low, high) = prediction.problem, self._limits
 
         def residuals(theta: Array) -> Array:
-            return np.concatenate(
-                [*problem.residuals(theta)[:2], (theta - self._mean) / self._sigma], axis=-1
-            )
+            return np.concatenate([*problem.residuals(theta)[:2], problem.to_theta.residuals(theta)], axis=-1)
 
         def clearances(theta: Array) -> Array:
             own = np.concatenate([theta - low, high - theta], axis=-1)[..., np.isfinite([*low, *high])]
@@ -45,7 +42,7 @@ class BestFit:
                 residuals,
                 start,
                 lambda at: linearised(residuals, at)[1],
-                self._limits,
+                (low, high),
                 x_scale="jac",
                 ftol=1e-6,
             ).x

@@ -15,7 +15,7 @@ from cobaya_ksz.adapters.best_fit import BestFit
 from cobaya_ksz.adapters.cobaya_boltzmann import Boltzmann
 from cobaya_ksz.adapters.cobaya_checks import prepare_minimizer
 from cobaya_ksz.adapters.cobaya_internals import Requirements, refusing
-from cobaya_ksz.adapters.cobaya_options import FINGERPRINT, LOGLIKE, NORMALISATION, PREDICTION
+from cobaya_ksz.adapters.cobaya_options import FINGERPRINT, LOGLIKE, NORMALISATION, PREDICTION, priors_in
 from cobaya_ksz.adapters.evaluation import Evaluator
 from cobaya_ksz.adapters.ksz_record import save_ksz_record
 from cobaya_ksz.adapters.parameter_names import DERIVED_TERMS
@@ -109,10 +109,13 @@ class DataPart(_Part):
 
     def __init__(self, theory: Theory) -> None:
         super().__init__(theory, "data", speed=3000)
-        self._evaluate = Evaluator(self.analysis)
+
+    def initialize_with_provider(self, provider: Provider) -> None:
+        super().initialize_with_provider(provider)
+        self._evaluate = Evaluator(priors_in(provider.model, self.analysis))
 
     def get_can_support_params(self) -> list[str]:
-        return self._evaluate.names
+        return [each.name for each in self.analysis.parameters]
 
     def get_can_provide_params(self) -> list[str]:
         return list(DERIVED_TERMS)

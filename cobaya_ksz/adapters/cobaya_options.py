@@ -1,9 +1,11 @@
 """From the Theory's options to an analysis, and from its parameters to a Cobaya `params` block."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from cobaya.model import Model
 
 from cobaya_ksz.adapters.analysis_options import AnalysisOptions
 from cobaya_ksz.adapters.parameter_names import DERIVED
@@ -80,6 +82,15 @@ def cobaya_prior(parameter: Parameter) -> dict[str, Any]:
         return {"dist": "norm", **normal}
     a, b = ((limit - normal["loc"]) / normal["scale"] for limit in limits.values())
     return {"dist": "truncnorm", "a": a, "b": b, **normal}
+
+
+def priors_in(model: Model, analysis: Analysis) -> list[Parameter]:
+    """The analysis's parameters. One that the run fixes, or gives another prior, leaves its joint prior."""
+    sampled = model.parameterization.sampled_params_info()
+    return [
+        each if sampled.get(each.name, {}).get("prior") == cobaya_prior(each) else replace(each, joint=None)
+        for each in analysis.parameters
+    ]
 
 
 def _check_types(options: Mapping[str, Any]) -> None:

@@ -13,6 +13,7 @@ DERIVED_TERMS = {
     "ksz_chi2": r"\chi^2_\mathrm{kSZ}",
     "ksz_galaxy_chi2": r"\chi^2_\mathrm{galaxies}",
     "ksz_ln_evidence_ratio": r"\ln(Z/Z_\mathrm{fid})",
+    "ksz_ln_prior_correlation": r"\ln(\pi/\prod\pi_i)",
 }
 DERIVED = DERIVED_R | DERIVED_TERMS
 _RETIRED = re.compile(r"ksz_(signal_\d+|residual_(\d+|size))")

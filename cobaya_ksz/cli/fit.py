@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="M.yaml",
         help=f"files, which are fitted together, or bundled names: {', '.join(BUNDLED_MEASUREMENTS)}",
     )
-    parser.add_argument("--model", default="default", metavar="NAME", help="default, paper, or a model file")
+    parser.add_argument(
+        "--model", default="default", metavar="NAME", help="default, wide, paper, network or a model file"
+    )
     parser.add_argument(
         "-o", "--output", type=file_prefix, metavar="PREFIX", help="write a getdist chain and figures"
     )
@@ -37,6 +39,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--independent", action="store_true", help="samples overlap in redshift, but not on the sky"
     )
     parser.add_argument("--sensitivity", action="store_true", help="also fit under other assumptions")
+    parser.add_argument(
+        "--simulations",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FOLDER",
+        help="also give the chi2 of the runs whose tables are here; may be repeated",
+    )
     parser.add_argument(
         "--samples", type=whole_number, default=4000, help="posterior samples (default: 4000)"
     )
@@ -84,7 +94,7 @@ def _fit_and_print(
     from cobaya_ksz.inference.posterior import sample_posterior
 
     posterior = sample_posterior(analysis, samples=arguments.samples, seed=arguments.seed)
-    summary = posterior.summary(sensitivity=arguments.sensitivity)
+    summary = posterior.summary(sensitivity=arguments.sensitivity, simulations=arguments.simulations)
     print(json.dumps(summary) if arguments.json else describe(posterior, summary))
     for note in posterior.notes():
         print(f"WARNING: {note}", file=remarks)

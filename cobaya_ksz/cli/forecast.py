@@ -36,7 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write PREFIX.yaml, its tables, and figures",
     )
     add_force(parser)
-    parser.add_argument("--model", default="default", metavar="NAME", help="default, paper, or a model file")
+    parser.add_argument(
+        "--model", default="default", metavar="NAME", help="default, wide, paper, network or a model file"
+    )
     parser.add_argument(
         "--simulations",
         type=whole_number,

@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "measurement", type=Path, nargs="+", help="measurement files, or names of bundled data"
     )
-    parser.add_argument("--model", default="default", help="default, paper or the path of a model file")
+    parser.add_argument(
+        "--model", default="default", help="default, wide, paper, network or the path of a model file"
+    )
     parser.add_argument("--joint-covariance", type=Path, metavar="FILE", help="covariance of all the data")
     parser.add_argument("--independent", action="store_true", help="treat overlapping samples as independent")
     add_force(parser)
@@ -22,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Install the likelihood, and print the lines for a parameter file."""
+    from cobaya_ksz.models.model_file import SHIPPED
     from cobaya_ksz.montepython.install import install
     from cobaya_ksz.montepython.options import MontePythonOptions, parameter_block
 
@@ -32,14 +35,15 @@ def run(arguments: argparse.Namespace) -> None:
             "measurement": [
                 str(path.absolute() if path.is_file() else path) for path in arguments.measurement
             ],
-            "model": model if model in ("default", "paper") else str(Path(model).absolute()),
+            "model": model if model in SHIPPED else str(Path(model).absolute()),
             "joint_covariance": str(covariance.absolute()) if covariance else None,
             "independent": arguments.independent,
         }
     )
     analysis = options.analysis()
+    notes = analysis.notes()  # data whose posterior does not converge install nothing
     folder = install(arguments.root, force=arguments.force)
-    for note in analysis.notes():
+    for note in notes:
         print(f"warning: {note}", file=sys.stderr)
     print(
         f"The likelihood is in {folder}. These lines go at the end of your parameter file.", file=sys.stderr

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_force(parser)
     parser.add_argument("--training-set", type=Path, metavar="FILE", help="train on this set and build none")
     parser.add_argument(
-        "--suites", type=Path, metavar="FOLDER", help="gas model: refit every run, from the ratios.csv here"
+        "--suites", type=Path, nargs="+", metavar="FOLDER", help="gas model: also fit the simulations here"
     )
     parser.add_argument("--dry-run", action="store_true", help="list what the recipe needs, and stop")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="lightcones: a running Dask scheduler")
@@ -70,35 +70,24 @@ def _prefix(arguments: argparse.Namespace, name: str) -> str:
 
 
 def _calibrate(arguments: argparse.Namespace) -> None:
-    from dataclasses import asdict
-
     from cobaya_ksz.models.model_file import save_model
-    from cobaya_ksz.training.calibration.fits_file import read_fits, write_fits
-    from cobaya_ksz.training.calibration.gas_recipe import load_calibration
-    from cobaya_ksz.training.calibration.population import build_model
-    from cobaya_ksz.training.calibration.run_fits import fit_runs
+    from cobaya_ksz.training.calibration.gas_recipe import calibrate, load_calibration
 
     recipe = load_calibration(arguments.recipe)
     model_path, fits_path = (Path(_prefix(arguments, recipe.name) + end) for end in (".npz", "_fits.json"))
     if arguments.dry_run:
-        print(
-            f"{arguments.recipe} needs only the bundled fits. --suites also needs its ratios.csv, and `resummation`."
-        )
+        print(f"{arguments.recipe} needs only the bundled fits, and the tables of any --suites.")
         return
     outputs = [model_path, fits_path] if arguments.suites else [model_path]
     with staged_outputs(outputs, force=arguments.force) as folder:
+        calibrated = calibrate(recipe, arguments.suites or ())
+        save_model(calibrated.model, folder / model_path.name)
         if arguments.suites:
-            write_fits(fit_runs(arguments.suites), folder / fits_path.name)
-        fits = read_fits(folder / fits_path.name) if arguments.suites else read_fits()
-        model = build_model(
-            fits, name=recipe.name, leave_out=recipe.leave_out, record={"recipe": asdict(recipe)}
-        )
-        save_model(model, folder / model_path.name)
-    print(
-        *(f"{each.name:<26}{each.mean:7.2f} +- {each.sigma:.2f}" for each in model.suppression_parameters),
-        sep="\n",
-    )
-    print(f"Wrote {' and '.join(map(str, outputs))}: {model.description}.")
+            calibrated.write_fits(folder / fits_path.name)
+    for each in calibrated.model.suppression_parameters:
+        print(f"{each.name:<26}{each.mean:7.2f} +- {each.sigma:.2f}")
+    wrote = f"Wrote {' and '.join(map(str, outputs))}: {calibrated.model.description}."
+    print(*calibrated.remarks, wrote, sep="\n")
 
 
 def _train_network(arguments: argparse.Namespace) -> None:

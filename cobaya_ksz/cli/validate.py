@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The options of `cobaya-ksz validate`."""
-    parser.add_argument("--model", default="default", metavar="NAME", help="default, paper, or a model file")
+    parser.add_argument(
+        "--model", default="default", metavar="NAME", help="default, wide, paper, network or a model file"
+    )
     parser.add_argument(
         "--training-set",
         type=Path,
@@ -46,7 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--only",
         nargs="+",
         metavar="PART",
-        help="for a gas model, some of: coverage exactness cosmology suites camels x_rays forecast. "
+        help="for a gas model, some of: coverage exactness cosmology suites shrinkage other_universes "
+        "camels x_rays forecast. "
         "For a network: fig2 fig3 test_set stellar_mass wings lift coverage ablations leave_out",
     )
     parser.add_argument(
@@ -57,7 +60,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--leave-out", type=int, choices=(1, 2), default=2, help="runs at a time (default: 2)"
     )
     parser.add_argument(
-        "--suites", type=Path, metavar="FOLDER", help="gas model: holds the other suites' ratios.csv"
+        "--suites",
+        type=Path,
+        nargs="+",
+        default=(),
+        metavar="FOLDER",
+        help="gas model: tables of simulations",
     )
     parser.add_argument("--camels", type=Path, metavar="FOLDER", help="gas model: holds CAMELS's runs.csv")
     parser.add_argument("--seed", type=whole_number, default=0)
@@ -88,7 +96,9 @@ def _like(arguments: argparse.Namespace) -> tuple["KSZMeasurement", ...]:
 
 
 def _chosen_parts(known: Sequence[str], arguments: argparse.Namespace) -> list[str]:
-    parts = arguments.only or [part for part in known if part != "forecast"]  # which takes half an hour
+    parts = arguments.only or [
+        part for part in known if part not in ("forecast", "shrinkage")
+    ]  # the slow ones
     if unknown := [part for part in parts if part not in known]:
         raise InputError(
             f"--only: there is no part {unknown[0]!r} for --model {arguments.model}. Choose from: {' '.join(known)}. "

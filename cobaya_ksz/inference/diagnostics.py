@@ -1,7 +1,7 @@
 """How well the model fits the data, and how far the data move each parameter from its prior."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
@@ -60,7 +60,9 @@ def fit_quality(
 
 def pulls(parameters: Sequence[Parameter], theta: Array) -> list[Pull]:
     """From posterior samples with a column for each parameter. A prior's moments are those within its limits."""
-    prior = UnitNormals(parameters)(np.outer(_QUANTILES, np.ones(len(parameters))))
+    prior = UnitNormals([replace(each, joint=None) for each in parameters])(
+        np.outer(_QUANTILES, np.ones(len(parameters)))
+    )
     moments = np.column_stack([theta.mean(axis=0), theta.std(axis=0), prior.mean(axis=0), prior.std(axis=0)])
     return [
         Pull(each.name, mean, sigma, centre, width, (mean - centre) / width)

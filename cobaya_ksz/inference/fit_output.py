@@ -37,6 +37,8 @@ def _fit(summary: dict[str, Any]) -> Iterator[str]:
     yield f"Best fit: {quality.format(**summary)}. No signal: chi2 = {summary['chi2_null']:.1f}."
     if summary["ksz_signal_to_noise"] is not None:
         yield f"Signal-to-noise of kSZ: {summary['ksz_signal_to_noise']:.1f}."
+    if (ln_ratio := summary["ln_evidence_over_wide"]) is not None:
+        yield f"Evidence for this prior over that of the model wide: ln(Z / Z_wide) = {ln_ratio:+.1f}."
     for part in summary.get("bins", []):
         yield f"  {part['file']} (z = {part['z']:.2f}): {quality.format(**part)}"
 
@@ -65,7 +67,7 @@ def _halos(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _simulations(summary: dict[str, Any]) -> Iterator[str]:
-    yield "FLAMINGO's runs against the data, through the gas model's fit to each:"
+    yield "Simulations against the data, through the gas model's fit to each:"
     yield f"  {'chi2 of':<26}     data   the priors   both, over best fit"
     for each in summary["simulations"]:
         yield "  {name:<26} {chi2:8.1f} {nuisance_chi2:12.1f} {delta_chi2:21.1f}".format(**each)
@@ -102,9 +104,7 @@ def write_chain(posterior: Posterior, prefix: Path) -> None:
     """The files of `CHAIN_SUFFIXES`, which `getdist.loadMCSamples(prefix)` reads."""
     parameters, draws = posterior.analysis.parameters, posterior.draws
     theta, problem = posterior.samples, posterior.prediction.problem
-    minus_log_prior = (
-        sum((column - p.mean) ** 2 / p.sigma**2 for column, p in zip(theta.T, parameters, strict=True)) / 2
-    )
+    minus_log_prior = np.sum(problem.to_theta.residuals(theta) ** 2, axis=1) / 2
     chi2 = np.concatenate(
         [
             np.sum(problem.residuals(rows).data ** 2, axis=1)

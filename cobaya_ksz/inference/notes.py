@@ -13,6 +13,7 @@ from cobaya_ksz.models.interface import Model
 
 POOR = 0.05  # a p-value
 STRONG_PULL = 2.0
+_WIDE_PREFERRED = -1.0  # in ln(Z / Z_wide): odds of about 3 to 1, and well beyond its noise
 
 
 def warnings(prediction: Prediction, theta: Array) -> list[str]:
@@ -51,6 +52,11 @@ def _prior_notes(prediction: Prediction, theta: Array) -> Iterator[str]:
     galaxies = peak.residuals[len(prediction.problem.data) :]
     if galaxies.any() and chdtrc(np.count_nonzero(galaxies), galaxies @ galaxies) < POOR:
         yield f"The data pull the galaxies from what `galaxies` says of them: chi2 = {galaxies @ galaxies:.1f}."
+    if (ln_ratio := prediction.ln_evidence_over_wide) is not None and ln_ratio < _WIDE_PREFERRED:
+        yield (
+            f"The data prefer the prior of the model `wide`: ln(Z / Z_wide) = {ln_ratio:.1f}. They are unlike the "
+            "simulations behind this model, whose error on R may then be too small. Quote `wide` too."
+        )
     distance = float(np.linalg.norm(peak.x))
     if chdtrc(max(leverage(peak).sum(), 1), distance**2) < 0.003:
         yield (

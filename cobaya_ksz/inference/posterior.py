@@ -1,5 +1,6 @@
 """The posterior on R from data on gas, stars and halos alone: the interface for notebooks and for `cobaya-ksz fit`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +27,7 @@ from cobaya_ksz.models.runs import gas_model
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.hmcode import hmcode_R, nearest_heating
 from cobaya_ksz.probes.kinds import load_measurements, probe_of
+from cobaya_ksz.simulations.fits import fit_folders
 
 SUMMARY_K_H_PER_MPC = (0.5, 1.0, 2.0, 5.0)
 K1_K5 = [1, 3]  # where 1 and 5 h/Mpc stand in it
@@ -115,9 +117,22 @@ class Posterior:
         theta = self.prior_samples[-_SOME:] if prior else self._some
         return self.prediction.problem.model.gas_fraction(theta, np.ravel(log10_M500c_Msun).astype(float), z)
 
-    def simulations(self) -> list[SimulationFit]:
-        """Each FLAMINGO run against the data, through the gas model's fit to that run, whichever model gave R."""
-        return self._simulations
+    def simulations(self, folders: Sequence[str | Path] = ()) -> list[SimulationFit]:
+        """Each FLAMINGO run against the data, through the gas model's fit to that run, whichever model gave R.
+
+        :param folders: Folders of tables of more simulations, whose runs follow FLAMINGO's.
+        """
+        gas, prediction = self._gas_fit
+        others = fit_folders([Path(each) for each in folders], gas) if folders else {}
+        ours = [each for each in self._simulations if each.name not in others]
+        return ours + fit_simulations(prediction.problem, prediction.peak, others)
+
+    def ln_evidence_over_wide(self) -> float | None:
+        """ln of the data's evidence under this model's prior, over that under the prior of the model `wide`.
+
+        It is None for a network, and for a gas model whose prior has no correlations.
+        """
+        return self.prediction.ln_evidence_over_wide
 
     def hmcode(self) -> NearestHMcode:
         """The log10 T_AGN at which HMcode's R is nearest to ours, at the galaxies' mean redshift."""
@@ -147,8 +162,12 @@ class Posterior:
             )
         return fits
 
-    def summary(self, *, sensitivity: bool = False) -> dict[str, Any]:
-        """The object that `cobaya-ksz fit --json` prints. `sensitivity` takes a fit for each of its entries."""
+    def summary(self, *, sensitivity: bool = False, simulations: Sequence[str | Path] = ()) -> dict[str, Any]:
+        """The object that `cobaya-ksz fit --json` prints.
+
+        :param sensitivity: Whether to fit again under other assumptions, which takes a fit for each.
+        :param simulations: Folders of tables of more simulations to set against the data.
+        """
         analysis, prediction = self.analysis, self.prediction
         layout = analysis.layout
         parts = [np.arange(len(prediction.problem.data)), layout.rows(layout.ksz), *layout.file_rows]
@@ -167,11 +186,12 @@ class Posterior:
             "ksz_signal_to_noise": max(ksz["chi2_null"] - ksz["chi2"], 0) ** 0.5 if layout.ksz else None,
             "beyond_simulations": beyond_simulations(analysis.model, R_k1, analysis.z),
             "model": analysis.model.name,
+            "ln_evidence_over_wide": self.ln_evidence_over_wide(),
             "nuisance": [asdict(each) for each in self.nuisance()],
             "feedback": [asdict(each) for each in self.feedback()],
             "halo_masses": self.halo_masses(),
             "gas_fraction": self._gas_summary(),
-            "simulations": [asdict(each) for each in self.simulations()],
+            "simulations": [asdict(each) for each in self.simulations(simulations)],
             "hmcode": asdict(self.hmcode()),
             "tensions": {name: [asdict(each) for each in found] for name, found in self.tensions().items()},
         }
@@ -220,6 +240,12 @@ class Posterior:
 
     @cached_property
     def _simulations(self) -> list[SimulationFit]:
+        gas, prediction = self._gas_fit
+        return fit_simulations(prediction.problem, prediction.peak, gas.runs)
+
+    @cached_property
+    def _gas_fit(self) -> tuple[GasModel, Prediction]:
+        """The gas model of these data, which is `default` if a network gave R."""
         model, prediction = self.analysis.model, self.prediction
         gas = model if isinstance(model, GasModel) else gas_model()
         if gas is not model:
@@ -227,8 +253,7 @@ class Posterior:
             prediction = Analysis(self.analysis.data, gas).in_cosmology(
                 prediction.cosmology if elsewhere else None
             )
-        runs = dict(zip(gas.simulations.names, gas.run_feedback, strict=True))
-        return fit_simulations(prediction.problem, prediction.peak, runs)
+        return gas, prediction
 
 
 def _moments(samples: Array) -> list[Any]:

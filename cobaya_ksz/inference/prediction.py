@@ -12,6 +12,7 @@ from cobaya_ksz.errors import CosmologyError
 from cobaya_ksz.fitting import Minimum
 from cobaya_ksz.inference.data_layout import DataLayout
 from cobaya_ksz.inference.evidence import Evidence
+from cobaya_ksz.inference.prior_check import ln_evidence_over_wide
 from cobaya_ksz.inference.problem import Problem
 from cobaya_ksz.inference.tension import Linearised
 from cobaya_ksz.measurement import MeasurementSet
@@ -134,6 +135,11 @@ class Prediction:
             return self.problem.peak(fiducial.peak.x)
         x = self.problem.draw_prior(1000, np.random.default_rng(0))
         return self.problem.peak(x[np.argmin(self.problem.chi2(x) + np.vecdot(x, x))])
+
+    @cached_property
+    def ln_evidence_over_wide(self) -> float | None:
+        """ln Z over that under the prior of the model `wide`. None unless the model's own prior is a correlated one."""
+        return ln_evidence_over_wide(self.problem, self.peak)
 
     @cached_property
     def ln_evidence_ratio(self) -> float:

@@ -161,6 +161,11 @@ class Problem:
             )
         return np.hstack([np.concatenate(signals) - self.data, misfit])
 
+    def many_residuals(self, x: Array) -> Array:
+        """As `all_residuals`, for many rows, in single precision."""
+        with np.errstate(all="ignore"):
+            return np.concatenate([np.hstack(self.residuals(each)[:2]) for each in self._batches(x)])
+
     def _batches(self, x: Array) -> list[Array]:
         samples = max(self.forward.galaxy_samples.max() + 1, 1)
         step = max(_FEWEST_POINTS_AT_ONCE, _SAMPLE_POINTS_AT_ONCE // samples)

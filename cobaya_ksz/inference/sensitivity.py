@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cobaya_ksz.inference.data_layout import DataLayout
+from cobaya_ksz.inference.prior_check import with_wide_prior
 from cobaya_ksz.inference.problem import Problem
 from cobaya_ksz.measurement import Apertures
 
@@ -19,6 +20,8 @@ def variations(problem: Problem, layout: DataLayout) -> dict[str, Problem]:
         found["predicted kSZ signal 15% lower"] = replace(
             problem, scale=problem.scale * np.where(is_ksz, _LOWER_SIGNAL, 1)
         )
+    if wide := with_wide_prior(problem):
+        found["the prior of the model wide"] = wide
     found |= {name: problem.with_priors(priors) for name, priors in problem.model.other_priors().items()}
     outer = [
         layout.rows([index])[(len(each.data) + 1) // 2 :]

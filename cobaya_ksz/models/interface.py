@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,9 +19,38 @@ from cobaya_ksz.physics.ranges import HIGHEST_ELL, LOWEST_ELL
 MODEL_ELL = np.geomspace(LOWEST_ELL, HIGHEST_ELL, 64)
 
 
+@dataclass(frozen=True, eq=False)
+class JointNormal:
+    """A correlated normal distribution of the parameters `names`. Shapes (name,) and (name, name)."""
+
+    names: tuple[str, ...]
+    mean: Array
+    covariance: Array
+
+    def conditional(self, free: Sequence[str], given: Sequence[str]) -> tuple["JointNormal", Array, Array]:
+        """The distribution of `free` where those `given` have their means, those means, and the slopes by them.
+
+        The slopes, of shape (given, free), move the distribution's mean to other values of those given.
+        """
+        own, other = ([self.names.index(name) for name in names] for names in (free, given))
+        cross = self.covariance[np.ix_(other, own)]
+        slopes = np.linalg.solve(self.covariance[np.ix_(other, other)], cross)
+        covariance = self.covariance[np.ix_(own, own)] - cross.T @ slopes
+        return JointNormal(tuple(free), self.mean[own], covariance), self.mean[other], slopes
+
+    def given(self, values: Mapping[str, Any]) -> "JointNormal":
+        """The distribution of the other parameters, where those among `values` are fixed."""
+        fixed = [name for name in self.names if name in values]
+        rest, means, slopes = self.conditional([name for name in self.names if name not in fixed], fixed)
+        return replace(rest, mean=rest.mean + (np.array([values[name] for name in fixed]) - means) @ slopes)
+
+
 @dataclass(frozen=True)
 class Parameter:
-    """A sampled number. Its prior is a normal cut to [low, high], or uniform there if `sigma` is infinite."""
+    """A sampled number. Its prior is a normal cut to [low, high], or uniform there if `sigma` is infinite.
+
+    If it has a `joint` prior with other parameters, that normal is the joint prior's marginal.
+    """
 
     name: str
     latex: str
@@ -30,6 +59,7 @@ class Parameter:
     low: float = -np.inf
     high: float = np.inf
     owner: int = 0  # the galaxy sample that it belongs to, from 1; or 0 if all share it
+    joint: JointNormal | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, eq=False)

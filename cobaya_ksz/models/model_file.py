@@ -10,13 +10,13 @@ import numpy as np
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.io.archive import read_archive, write_archive
-from cobaya_ksz.models.gas.model import GasModel
+from cobaya_ksz.models.gas.model import GasModel, from_format_2
 from cobaya_ksz.models.interface import Model
 from cobaya_ksz.models.network.migration import FORMAT_1_METHODS, from_format_1
 from cobaya_ksz.models.network.model import NetworkModel
 
-FORMAT_VERSION = 2
-SHIPPED = ("default", "paper")
+FORMAT_VERSION = 3
+SHIPPED = ("default", "wide", "paper")
 MAX_FILE_BYTES = 2**30
 _METHODS = {"gas_model": GasModel, "network": NetworkModel}
 
@@ -70,11 +70,13 @@ def save_model(model: Model, path: Path) -> None:
 def load_model(model: str | Path = "default") -> Model:
     """A shipped model by name, or a file written by `cobaya-ksz train`."""
     if not isinstance(model, str | Path):
-        raise InputError(f"model: {model!r} is not a name. Give default, paper or the path of a model file.")
+        raise InputError(
+            f"model: {model!r} is not a name. Give default, wide, paper or the path of a model file."
+        )
     path = Path(__file__).parents[1] / "data/models" / f"{model}.npz" if model in SHIPPED else Path(model)
     path = path.expanduser()
     if not path.is_file():
-        raise InputError(f"model: no file {path}. Give default, paper or the path of a model file.")
+        raise InputError(f"model: no file {path}. Give default, wide, paper or the path of a model file.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(
             f"{path}: over 1 GiB, so not a model file. Give the .npz that cobaya-ksz train named."
@@ -88,6 +90,8 @@ def load_model(model: str | Path = "default") -> Model:
     try:
         if entries["method"] in FORMAT_1_METHODS:
             return from_format_1(entries)
+        if entries["method"] == "gas_model" and "feedback_sigma" in entries:
+            entries = from_format_2(entries)
         return _build(_METHODS[entries["method"]], "", entries)
     except KeyError as error:
         raise InputError(f"{path}: the model file lacks {error}. Copy it again or train it again.") from None

@@ -14,18 +14,21 @@ from cobaya_ksz.physics.halos import MASS_MSUN_H, NODE_MASS_MSUN_H, halos_at
 
 
 @cache
-def gas_model() -> GasModel:
-    """The shipped model `default`."""
+def gas_model(name: str = "default") -> GasModel:
+    """A shipped gas model: `default` or `wide`. They differ only in their priors and their fits to the runs."""
     from cobaya_ksz.models.model_file import load_model  # which knows the networks, and they this module
 
-    model = load_model("default")
+    model = load_model(name)
     assert isinstance(model, GasModel)
     return model
 
 
 def run_feedback(name: str) -> Array:
-    """The parameters fitted to a run. One in another cosmology has those of the run with its feedback."""
-    model = gas_model()
+    """The parameters fitted to a run's gas. One in another cosmology has those of the run with its feedback.
+
+    They are those of `wide`, on which stored networks depend, so they do not change with the calibration.
+    """
+    model = gas_model("wide")
     return model.run_feedback[model.simulations.names.index(flamingo.runs()[name].same_feedback_as)]
 
 

@@ -1,4 +1,4 @@
-"""Independent priors as unit normals, in which they are sampled and fitted."""
+"""Priors as independent unit normals, in which they are sampled and fitted."""
 
 from collections.abc import Sequence
 
@@ -12,10 +12,15 @@ _NO_CUT_SIGMAS = 7.0  # a limit this far out removes 1e-12 of a prior
 
 
 class UnitNormals:
-    """The map from x, of unit normals on its last axis, to parameters at the same quantiles of their priors."""
+    """The map from x, of unit normals on its last axis, to parameters that are distributed as their priors.
+
+    If a name of a joint prior has another prior here, the rest of that joint prior is conditional on it.
+    """
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         mean, sigma, low, high = np.reshape([(p.mean, p.sigma, p.low, p.high) for p in parameters], (-1, 4)).T
+        self._mean, self._sigma = mean, np.where(sigma == 0, np.inf, sigma)
+        self._joint = _JointPart(parameters) if any(p.joint for p in parameters) else None
         flat = np.isinf(sigma)
         self._offset, self._scale = np.where(flat, low, mean), np.where(flat, high - low, sigma)
         ends = (np.array([low, high]) - self._offset) / np.where(sigma == 0, 1, self._scale)
@@ -30,4 +35,50 @@ class UnitNormals:
         standard[..., self._cut] = ndtri(np.clip(quantiles, 1e-300, 1 - 1e-16))
         standard *= self._scale
         standard += self._offset
+        if self._joint:
+            standard[..., self._joint.columns] = self._joint.values(x, standard)
         return standard
+
+    def residuals(self, theta: Array) -> Array:
+        """Of the shape of theta. Within the priors' limits, their squares sum to -2 ln prior and a constant."""
+        residuals = (theta - self._mean) / self._sigma
+        if self._joint:
+            residuals[..., self._joint.columns] = self._joint.unit_normals(theta)
+        return residuals
+
+    def ln_correlation(self, theta: Array) -> Array | float:
+        """ln of the prior over the product of each parameter's own, for a sampler that knows only those."""
+        if not self._joint:
+            return 0.0
+        joint, alone = self._joint.unit_normals(theta), self._joint.marginal_normals(theta)
+        return (np.vecdot(alone, alone) - np.vecdot(joint, joint)) / 2 + self._joint.ln_volume_ratio
+
+
+class _JointPart:
+    """The parameters that share a joint prior. There is one such group at most."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        (joint,) = {each.joint for each in parameters if each.joint}
+        self.columns = np.flatnonzero([each.joint is joint for each in parameters])
+        self._given = np.flatnonzero([not each.joint and each.name in joint.names for each in parameters])
+        members, given = ([parameters[i] for i in each.tolist()] for each in (self.columns, self._given))
+        free, given_mean, self._slopes = joint.conditional([p.name for p in members], [p.name for p in given])
+        self._offset, self._root = (
+            free.mean - given_mean @ self._slopes,
+            np.linalg.cholesky(free.covariance).T,
+        )
+        self._whiten = np.linalg.inv(self._root)
+        self._mean, self._sigma = np.transpose([(each.mean, each.sigma) for each in members])
+        self.ln_volume_ratio = float(np.log(self._sigma / self._root.diagonal()).sum())
+
+    def _centre(self, theta: Array) -> Array:
+        return self._offset + theta[..., self._given] @ self._slopes if len(self._given) else self._offset
+
+    def values(self, x: Array, theta: Array) -> Array:
+        return self._centre(theta) + x[..., self.columns] @ self._root
+
+    def unit_normals(self, theta: Array) -> Array:
+        return (theta[..., self.columns] - self._centre(theta)) @ self._whiten
+
+    def marginal_normals(self, theta: Array) -> Array:
+        return (theta[..., self.columns] - self._mean) / self._sigma

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,11 +43,12 @@ class KSZMixin:
         if not data.cosmo_arguments.get("output", "").strip():
             data.cosmo_arguments.pop("P_k_max_h/Mpc", None)  # CLASS refuses k_max in two units
             self.need_cosmo_arguments(data, {"output": "mPk", **LINEAR_RUN})
-        self._evaluate = Evaluator(analysis)
+        varying = data.get_mcmc_parameters(["varying"])
+        priors = [each if each.name in varying else replace(each, joint=None) for each in analysis.parameters]
+        self._evaluate = Evaluator(priors)
         self.nuisance = list(self._evaluate.names)
         self.use_nuisance = list(self.nuisance)
         self._feedback = self.nuisance[: analysis.n_suppression]
-        varying = data.get_mcmc_parameters(["varying"])
         self._with_prior = [each for each in analysis.parameters if each.name in varying]
         self._class_settings = ""
         self._ratio_of: tuple[str, bytes] | None = None

@@ -72,6 +72,8 @@ def plot_checks(posterior: Posterior, summary: dict[str, Any], path: str | Path)
         :_MOST_ROWS
     ]
     halos, runs = summary["halo_masses"], summary["simulations"]
+    if len(runs) > _MOST_ROWS:
+        runs = sorted(runs, key=lambda each: each["delta_chi2"])[:_MOST_ROWS]
     tensions = [each for found in summary["tensions"].values() for each in found]
     varied = [each for each in summary.get("sensitivity", []) if each["R"]]
     figure, axes = panels(2 + bool(halos) + bool(tensions) + 2 * bool(varied))

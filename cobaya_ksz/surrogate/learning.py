@@ -9,10 +9,11 @@ import numpy as np
 from cobaya.model import LogPosterior, Model
 
 from cobaya_ksz.adapters.cobaya_internals import declared_requests
-from cobaya_ksz.adapters.cobaya_options import LOGLIKE, PREDICTION
+from cobaya_ksz.adapters.cobaya_options import LOGLIKE, PREDICTION, priors_in
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.models.interface import Parameter
+from cobaya_ksz.models.interface import JointNormal, Parameter
+from cobaya_ksz.models.unit_normals import UnitNormals
 from cobaya_ksz.surrogate.model import Anchored, Evaluations, Part, Roles, Surrogate, Trust
 from cobaya_ksz.surrogate.other_likelihoods import OtherLikelihoods
 from cobaya_ksz.surrogate.proposals import Proposals
@@ -31,9 +32,12 @@ _LEARNING = {Trust(shear=1 / 2): 1}
 _LEARNING_WITH_OTHERS = {Trust(1 / 3, 0): 3, Trust(1 / 2, 1 / 6): 3, Trust(1 / 2, 1): 4}
 
 
-def ln_likelihood(result: LogPosterior) -> float:
-    """All of the ln posterior but the parameters' own priors."""
-    return float(result.logpost - result.logpriors[0]) if np.isfinite(result.logpost) else -np.inf
+def _joint_priors(model: Model, ksz: Any) -> dict[str, JointNormal]:
+    """The correlated prior by the name of each parameter that has it, given the values of those that are fixed."""
+    members = [each for each in priors_in(model, ksz.analysis) if each.joint] if ksz else []
+    joint = members[0].joint if members else None
+    given = joint.given(model.parameterization.constant_params()) if joint else None
+    return {each.name: given for each in members if given}
 
 
 def _parameter(name: str, pdf: Any) -> Parameter:
@@ -64,9 +68,9 @@ class SlowModel:
         self._model, self._shears, self._ksz = model, shears, ksz
         self._names = names = list(model.parameterization.sampled_params())
         ours = [each for one in (*shears, ksz) if one for each in one.analysis.parameters]
-        owners = {each.name: each.owner for each in ours}
+        owners, joint = {each.name: each.owner for each in ours}, _joint_priors(model, ksz)
         parameters = [
-            replace(_parameter(name, pdf), owner=owners.get(name, 0))
+            replace(_parameter(name, pdf), owner=owners.get(name, 0), joint=joint.get(name))
             for name, pdf in zip(names, model.prior.pdf, strict=True)
         ]
         others = [name for name in names if name not in owners]
@@ -89,6 +93,13 @@ class SlowModel:
         self.layout = Roles(parameters, parts, cosmology, cosmology[reruns == reruns.max()])
         self._others = self._other_columns()
         self._examples: list[_Example] = []
+        self._priors = UnitNormals(parameters)
+
+    def ln_likelihood(self, theta: Array, result: LogPosterior) -> float:
+        """All of the ln posterior at one point but the prior that the surrogate has, correlations included."""
+        if not np.isfinite(result.logpost):
+            return -np.inf
+        return float(result.logpost - result.logpriors[0] - self._priors.ln_correlation(theta))
 
     def _other_columns(self) -> dict[int, Array]:
         """The columns on which each of the user's terms depends, by its place in Cobaya's priors and likelihoods."""
@@ -220,7 +231,7 @@ class SlowModel:
             if np.isfinite(result.logpost):
                 others = np.r_[result.logpriors, result.loglikes][list(self._others)]
                 models = [each[0] for each in self.latest()(point[None]).models]
-                new.append(_Example(point, ln_likelihood(result) - others.sum(), others, models))
+                new.append(_Example(point, self.ln_likelihood(point, result) - others.sum(), others, models))
             elif np.isfinite(result.logpriors[0]):
                 new.append(_Example(point, -np.inf, np.full(len(self._others), -np.inf), []))
         self._examples += new

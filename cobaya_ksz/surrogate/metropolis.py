@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.surrogate.learning import SlowModel, ln_likelihood
+from cobaya_ksz.surrogate.learning import SlowModel
 from cobaya_ksz.surrogate.model import Surrogate, Trust
 from cobaya_ksz.surrogate.proposals import Proposals
 
@@ -111,9 +111,8 @@ class BatchChain:
             for groups in proposals.batches():
                 theta = self._rng.permutation(groups).reshape(-1, surrogate.size)
                 results = [self._model.logposterior(point) for point in theta]
-                ln_weights = np.array([ln_likelihood(each) for each in results]) - proposals.ln_likelihood(
-                    theta
-                )
+                exact = np.array(list(map(self._slow.ln_likelihood, theta, results)))
+                ln_weights = exact - proposals.ln_likelihood(theta)
                 yield _Batch(theta, results, ln_weights.reshape(groups.shape[:2]))
 
     def _draw(self, batch: _Batch, stays: float) -> Iterator[ChainRow]:

@@ -30,5 +30,8 @@ def summarise_scores(scores: Array, weights: Array | None = None) -> dict[str, A
         "inside_95": mean(np.abs(rank - 0.5) < 0.475).tolist(),
         "mean_error": mean(error).tolist(),
         "rms_error": np.sqrt(mean(error**2)).tolist(),
+        "mean_pull": mean(error / sigma).tolist(),
+        "rms_pull": np.sqrt(mean((error / sigma) ** 2)).tolist(),
+        "ln_density": mean(-((error / sigma) ** 2) / 2 - np.log(sigma * np.sqrt(2 * np.pi))).tolist(),
         "rms_quoted": np.sqrt(mean(sigma**2)).tolist(),
     }

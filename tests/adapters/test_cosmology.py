@@ -9,9 +9,10 @@ from cobaya.sampler import get_sampler
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, ndtri, softmax
 from scipy.stats import qmc
 
+from cobaya_ksz.models.unit_normals import UnitNormals
 from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology
 
 THEORY, LIKELIHOOD = "cobaya_ksz.KSZSuppression", "cobaya_ksz.KSZLikelihood"
@@ -53,7 +54,8 @@ def test_R_is_that_of_the_sampled_cosmology(code, asks, tolerance, make_info, ce
     assert_allclose(
         terms, [*prediction.terms(theta), prediction.ln_evidence_ratio], rtol=100 * tolerance, atol=0.05
     )
-    assert -2 * loglikes[LIKELIHOOD] == pytest.approx(np.dot(terms, [1, 1, 2]))
+    ln_likelihood = loglikes[LIKELIHOOD] - derived["ksz_ln_prior_correlation"]
+    assert -2 * ln_likelihood == pytest.approx(np.dot(terms, [1, 1, 2]))
     asked = model.theory[THEORY].get_baryon_suppression(np.array([1, 5]) * ELSEWHERE.h, analysis.z)
     assert_allclose(asked[0], R, atol=1e-6)
 
@@ -123,15 +125,13 @@ def test_ksz_data_alone_leave_a_best_fit_of_sigma8_alone(make_info, centre):
 def test_ksz_data_alone_leave_the_priors_of_sigma8_and_Omega_b_alone(make_info):
     """Gauss-Hermite quadrature over sigma8 = 0.80 +- 0.07, and over Omega_b = 0.049 +- 0.004.
 
-    In each cosmology the evidence is the plain mean of Cobaya's likelihood over draws from Cobaya's priors.
+    In each cosmology the evidence is the plain mean of Cobaya's likelihood over draws from the priors.
     """
     flat = {"prior": [0, 2], "ref": 1}
     model = get_model(make_info("camb", params={"As": None, "sigma8": flat, "ombh2": flat}))
-    priors = {
-        name: pdf for name, pdf in zip(model.prior.params, model.prior.pdf, strict=True) if "ksz_" in name
-    }
-    quantiles = qmc.Sobol(len(priors), seed=0).random(4096)
-    draws = np.transpose([pdf.ppf(column) for pdf, column in zip(priors.values(), quantiles.T, strict=True)])
+    analysis = model.theory[THEORY].analysis
+    priors = [each.name for each in analysis.parameters]
+    draws = UnitNormals(analysis.parameters)(ndtri(qmc.Sobol(len(priors), seed=0).random(4096)))
 
     @cache
     def marginalised(sigma8, Omega_b):
@@ -143,6 +143,7 @@ def test_ksz_data_alone_leave_the_priors_of_sigma8_and_Omega_b_alone(make_info):
         derived = dict(
             zip(model.derived_params, np.array([row for _, row in results])[allowed].T, strict=True)
         )
+        loglike[allowed] -= derived["ksz_ln_prior_correlation"]  # the draws have it
         weights = softmax(loglike[allowed])
         assert 1 / np.sum(weights**2) > 100
         undivided = logsumexp(-(derived["ksz_chi2"] + derived["ksz_galaxy_chi2"]) / 2)

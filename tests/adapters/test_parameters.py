@@ -39,7 +39,7 @@ def calls(monkeypatch):
     return counts
 
 
-@pytest.mark.parametrize("name", ["default", "paper"])
+@pytest.mark.parametrize("name", ["wide", "paper"])
 def test_alone_it_gives_the_analysis_and_its_priors(name, make_info, centre):
     model = get_model(make_info(model=name))
     analysis, point = model.theory[THEORY].analysis, centre(model)
@@ -60,12 +60,12 @@ def test_alone_it_gives_the_analysis_and_its_priors(name, make_info, centre):
 
 
 def test_the_params_block_fixes_a_parameter_or_changes_its_prior(make_info, centre):
-    free = get_model(make_info())
+    free = get_model(make_info(model="wide"))
     point = centre(free)
     first, last = list(point)[0], list(point)[-1]
     point[first] += 0.3
     bounds = [point[last] - 1, point[last] + 1]
-    changed = get_model(make_info(params={last: {"prior": bounds}, first: point[first]}))
+    changed = get_model(make_info(model="wide", params={last: {"prior": bounds}, first: point[first]}))
     rest = {name: value for name, value in point.items() if name != first}
     assert changed.loglike(rest)[0] == free.loglike(point)[0]
     assert changed.logpost(rest | {last: bounds[1] + 0.1}) == -np.inf

@@ -81,17 +81,22 @@ def test_the_nearest_hmcode_is_cambs_own():
     assert nearest_heating((spectra[0] / spectra[1])[None], k, z) == pytest.approx(7.87, abs=0.011)
 
 
-def test_each_other_assumption_moves_R_the_way_it_must(make_stack):
-    stack = make_stack(error=0.05, velocity_factor=Gaussian(1.0, 0.02))
-    posterior = fit([stack, x_rays("fgas-4sigma", Gaussian(1, 0.2))], samples=1000)
+@pytest.mark.parametrize(
+    ("model", "wider"), [("default", "the prior of the model wide"), ("wide", "feedback prior twice as wide")]
+)
+def test_each_other_assumption_moves_R_the_way_it_must(make_stack, model, wider):
+    """The stack's errors leave its shape loose, so that R follows its amplitude."""
+    stack = make_stack(error=0.15, velocity_factor=Gaussian(1.0, 0.02))
+    posterior = fit([stack, x_rays("fgas-4sigma", Gaussian(1, 0.2))], model, samples=1000)
     others, (R, sigma) = posterior.sensitivity(), posterior.R(2.0)
     assert len(others) == 6
     for name in ("predicted kSZ signal 15% lower", "halo masses 0.1 dex lighter"):
         assert others[name].R(2.0)[0] > R + 0.2 * sigma
-    for name in ("feedback prior twice as wide", "without mock_z0.7"):
+    assert wider in others
+    for name in {"feedback prior twice as wide", "without mock_z0.7"} & set(others):
         assert others[name].R(2.0)[1] > 1.1 * sigma
     assert len(others["inner half of the apertures alone"].prediction.problem.noise.used) == 5 + len(MASSES)
-    alone = fit(stack, samples=1000).R(2.0)
+    alone = fit(stack, model, samples=1000).R(2.0)
     assert abs(others["without mock_x_rays"].R(2.0)[0] - alone[0]) < 0.25 * alone[1]
 
 

@@ -126,7 +126,7 @@ def test_cobaya_samples_bundled_stars_from_any_folder(tmp_path, monkeypatch):
     )
     analysis = Analysis.from_files(names)
     point = dict(zip([each.name for each in analysis.parameters], analysis.start.mean, strict=True))
-    assert -2 * model.loglike(point, return_derived=False) == pytest.approx(
+    assert model.loglikes(point, as_dict=True)[1]["ksz_chi2"] == pytest.approx(
         analysis.in_cosmology().terms(analysis.start.mean).chi2
     )
     assert np.isfinite(model.logprior(point))

@@ -1,13 +1,13 @@
 """The shipped gas model against universes that it did not make. `tests/data/README.md` describes them."""
 
 import json
-import re
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cobaya_ksz import fit
+from cobaya_ksz import InputError, fit
 from cobaya_ksz.measurement import Gaussian, HODPrior
 from cobaya_ksz.models.interface import Observed
 from cobaya_ksz.models.runs import gas_model
@@ -23,28 +23,58 @@ FROZEN = {
     for name in ("aperture_gas", "baryonforge")
     for mock in json.loads((Path(__file__).parents[1] / f"data/{name}_mocks.json").read_text())["mocks"]
 }
-KNOWN_MISSES = {
+FLAMINGO_LIKE = [name for name in FROZEN if "_z" in name]
+MILD = ["Schneider19_draw9", "Schneider19_draw15", "Arico20_weak", "Arico20_medium"]
+# docs/accuracy.md has these as a limit: they lie about 2 sigma away, and BaryonForge's own R tends to be too deep.
+FAR = [
+    "Schneider19_fiducial",
+    "Schneider19_draw2",
+    "Schneider19_draw4",
+    "Schneider19_draw17",
+    "Arico20_strong",
+]
+MISSED = {
     "Schneider19_draw0": "its gas is more concentrated than its matter",
-    "Schneider19_draw1": "it has 2% of the expected signal, and is refused",
-    "Schneider19_draw2": "it lies at 1.9 sigma, within sampling noise of the limit",
     "Schneider19_draw3": "its gas is dense in every centre, and yet much of it has gone far",
-    "Schneider19_draw4": "it lies at 2.1 sigma, with R = 0.75 at 1 h/Mpc",
-    "Arico20_strong": "its dark matter does not expand when nearly all the gas has gone",
 }
+
+
+@cache
+def fitted(name):
+    """R less the truth, its error, and the same two of the prior."""
+    mock = FROZEN[name]
+    stack = mock_stack(np.array(mock["cl_bb"]), mock["z"], gas_model().cosmology, hod=np.array(mock["hod"]))
+    posterior = fit(stack, samples=1000)
+    ((R,), (sigma,)), ((prior,), (prior_sigma,)) = posterior.R(K), posterior.R(K, prior=True)
+    return R - mock["R"], sigma, prior - mock["R"], prior_sigma
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(n, marks=pytest.mark.xfail(reason=KNOWN_MISSES[n])) if n in KNOWN_MISSES else n
-        for n in FROZEN
+        *FLAMINGO_LIKE,
+        *MILD,
+        *(
+            pytest.param(name, marks=pytest.mark.xfail(reason=why, strict=True))
+            for name, why in MISSED.items()
+        ),
     ],
 )
-def test_another_models_stack_returns_its_R_within_two_sigma(name):
-    mock = FROZEN[name]
-    stack = mock_stack(np.array(mock["cl_bb"]), mock["z"], gas_model().cosmology, hod=np.array(mock["hod"]))
-    (R,), (sigma,) = fit(stack, samples=1000).R(K)
-    assert np.all(np.abs(R - mock["R"]) < 2 * sigma)
+def test_another_models_stack_returns_its_R_within_two_sigma_and_narrows_the_prior(name):
+    error, sigma, _, prior_sigma = fitted(name)
+    assert np.all(np.abs(error) < 2 * sigma)
+    assert np.all(sigma < (0.7 if name in FLAMINGO_LIKE else 0.85) * prior_sigma)
+
+
+@pytest.mark.parametrize("name", FAR)
+def test_extreme_baryonification_is_within_three_sigma_where_the_priors_mean_is_not(name):
+    error, sigma, prior_error, _ = fitted(name)
+    assert np.max(np.abs(error) / sigma) < min(3, np.max(np.abs(prior_error) / sigma))
+
+
+def test_a_universe_with_next_to_no_signal_is_refused():
+    with pytest.raises(InputError, match="0.02. times the expected"):
+        fitted("Schneider19_draw1")
 
 
 def prior_R(k, z, count=5000):
@@ -63,18 +93,19 @@ def test_the_prior_holds_every_flamingo_run_to_redshift_three():
     k, z, runs = [0.5, 1, 2, 5, 10, 20], [0, 0.5, 1, 2, 3], gas_model().simulations
     low, high = np.quantile(prior_R(k, z), [0.005, 0.995], axis=0)
     measured = runs.grid.resample(runs.R, k, z)
-    assert np.all((low < measured) & (measured < high))
+    assert np.all((low - 0.002 < measured) & (measured < high + 0.002))  # what a run's fit may miss of its R
 
 
-def test_each_runs_own_gas_gives_its_R():
-    model = gas_model()
-    theta = np.tile([each.mean for each in model.suppression_parameters], (len(model.run_feedback), 1))
-    theta[:, : model.run_feedback.shape[1]] = model.run_feedback
+@pytest.mark.parametrize(("name", "most"), [("wide", [0.007, 0.028]), ("default", [0.003, 0.008])])
+def test_each_runs_own_fit_gives_its_R(name, most):
+    """`wide` fits the gas alone. `default` fits R too, with errors of 0.002 and 0.006."""
+    model = gas_model(name)
+    theta = model.run_parameters
     ratio, z = model.suppression(model.cosmology), [0, 0.5, 1, 2, 3]
     errors = ratio.grid.resample(ratio(theta), K, z) - model.simulations.grid.resample(
         model.simulations.R, K, z
     )
-    assert np.all(np.sqrt(np.mean(errors**2, axis=(0, 1))) < [0.007, 0.028])
+    assert np.all(np.sqrt(np.mean(errors**2, axis=(0, 1))) < most)
 
 
 def test_the_manual_has_the_shipped_priors(root):
@@ -82,5 +113,5 @@ def test_the_manual_has_the_shipped_priors(root):
     galaxies = shell(0.7, FIXED_HOD)
     sample = GalaxySample.build(Path(), galaxies, gas_model().cosmology)
     for each in gas_model().bind(Observed([sample], [(0, blank_lensing(galaxies, np.ones(1)))])).parameters:
-        (row,) = (row for row in rows if row.startswith(f"| `{re.sub('_[23]$', '_1', each.name)}`"))
+        (row,) = (row for row in rows if row.startswith(f"| `{each.name}`"))
         assert f"| {each.mean:.2f} ± {each.sigma:.2f} |" in row

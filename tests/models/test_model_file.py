@@ -13,7 +13,7 @@ def shipped(root):
     return root / "cobaya_ksz/data/models/paper.npz"
 
 
-@pytest.mark.parametrize("name", ["default", "paper"])
+@pytest.mark.parametrize("name", ["default", "wide", "paper"])
 def test_shipped_models_open_whole(name, root, tmp_path):
     model = load_model(name)
     save_model(model, tmp_path / "copy.npz")
@@ -58,7 +58,7 @@ def test_altered_file(shipped, tmp_path, change, message):
 
 
 def test_missing_file():
-    with pytest.raises(InputError, match="Give default, paper or the path"):
+    with pytest.raises(InputError, match="Give default, wide, paper or the path"):
         load_model("defualt")
 
 

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from cobaya import get_model
 from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
 
 from cobaya_ksz.adapters.parameter_names import DERIVED
 from cobaya_ksz.errors import CosmologyError
@@ -165,6 +166,16 @@ def test_scales_are_applied_and_fixed_parameters_have_no_prior(start, analysis):
         f"data.parameters['{first.name}'] = [{value * 100}, None, None, 0, 0.01, 'nuisance']", folder="b"
     )
     assert fixed.step()[NAME] == pytest.approx(plain + 0.5)
+
+
+def test_the_prior_has_its_correlations(start, analysis):
+    run, prior, ln_prior = start(), analysis.model.prior, []
+    points = np.random.default_rng(0).multivariate_normal(prior.mean, prior.covariance / 4, 3)
+    for point in points:
+        value = run.step(**dict(zip(prior.names, point, strict=True)))[NAME]
+        ln_prior.append(value + (run.derived_lkl["ksz_chi2"] + run.derived_lkl["ksz_galaxy_chi2"]) / 2)
+    expected = multivariate_normal(prior.mean, prior.covariance).logpdf(points)
+    assert_allclose(np.diff(ln_prior), np.diff(expected), atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import count, cycle, islice
 from logging import getLogger
 from pathlib import Path
@@ -245,8 +246,9 @@ def test_the_acceptance_rate_is_that_of_the_metropolis_test():
     assert chain.acceptance_rate == pytest.approx(2 / 3, abs=0.05)
 
 
+@pytest.mark.parametrize("stars", [None, 0.2])
 def test_with_ksz_and_useless_shear_it_returns_the_prior_and_the_R_of_fit(
-    two_point, root, tmp_path, monkeypatch
+    stars, two_point, root, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(learning, "_SPECTRA", 1)
     monkeypatch.setattr(learning, "_ROUNDS", (12, 16))
@@ -260,8 +262,16 @@ def test_with_ksz_and_useless_shear_it_returns_the_prior_and_the_R_of_fit(
     info["theory"]["camb"] = {"extra_args": {"halofit_version": "takahashi", "k_per_logint": 6}}
     info["params"]["sigma8"]["prior"] = {"dist": "norm", "loc": 0.807, "scale": 0.02}
     info["likelihood"][SHEAR] = {"data": str(tmp_path / "2pt.fits"), "k_max_per_Mpc": 5}
+    model = cobaya_ksz.load_model()
+    if stars is not None:  # the other parameters' correlated prior is then conditional on it
+        info["params"]["ksz_ln_stars"] = stars
+        known = model.prior.covariance[:, model.prior.names.index("ksz_ln_stars")]
+        gain = known / known[model.prior.names.index("ksz_ln_stars")] * (1 - 1e-6)
+        mean = model.prior.mean + gain * (stars - model.prior.mean[model.prior.names.index("ksz_ln_stars")])
+        covariance = model.prior.covariance - np.outer(gain, known)
+        model = replace(model, prior=replace(model.prior, mean=mean, covariance=covariance))
     run(info | {"sampler": {SAMPLER: {"max_samples": 450, "seed": 0}}, "output": str(tmp_path / "c")})
-    chain, posterior = cobaya_ksz.load_chain(tmp_path / "c", burn_in=0), cobaya_ksz.fit(measurement)
+    chain, posterior = cobaya_ksz.load_chain(tmp_path / "c", burn_in=0), cobaya_ksz.fit(measurement, model)
     # 150 cosmologies: 0.35 sigma is four standard errors.
     assert chain["sigma8"].mean() == pytest.approx(0.807, abs=0.35 * 0.02)
     assert len(set(chain["sigma8"])) > 100

@@ -2,16 +2,25 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import CosmologyError
 from cobaya_ksz.models.gas.halo_model import HaloModel
-from cobaya_ksz.models.gas.priors import MASS_SCALE, suppression_parameters
+from cobaya_ksz.models.gas.priors import MASS_SCALE, independent_prior, suppression_parameters
 from cobaya_ksz.models.gas.ratio import GasSuppression
 from cobaya_ksz.models.gas.signal import GalaxySignals
-from cobaya_ksz.models.interface import BoundModel, Model, Observed, Ownership, Parameter, Signals
+from cobaya_ksz.models.interface import (
+    BoundModel,
+    JointNormal,
+    Model,
+    Observed,
+    Ownership,
+    Parameter,
+    Signals,
+)
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.gas import Feedback
 from cobaya_ksz.physics.halos import MASS_MSUN_H, halos_at
@@ -49,11 +58,26 @@ def require_sound(cosmology: Cosmology, fiducial: Cosmology) -> None:
 class GasModel(Model):
     halo_model: HaloModel
     power_error: float  # the rms error of each term of P_ge, at the right feedback
-    feedback_mean: Array  # this and the next: the prior, in the order of `Feedback`
-    feedback_sigma: Array
+    prior: JointNormal  # of the parameters that set R
     back_reaction: BackReaction
-    expansion_error: float
-    run_feedback: Array  # (run, parameter): fitted to each of `simulations`
+    run_parameters: Array  # (run, parameter): those parameters, fitted to each of `simulations`
+    run_covariances: Array  # (run, parameter, parameter): their errors
+
+    @property
+    def feedback_mean(self) -> Array:
+        """The prior's centre, in the order of `Feedback`."""
+        return self.prior.mean[: len(Feedback._fields)]
+
+    @property
+    def run_feedback(self) -> Array:
+        """The feedback of each of `simulations`. Shape (run, parameter)."""
+        return self.run_parameters[:, : len(Feedback._fields)]
+
+    @property
+    def runs(self) -> dict[str, JointNormal]:
+        """What is known of the parameters of each of `simulations`, by its name."""
+        rows = zip(self.simulations.names, self.run_parameters, self.run_covariances, strict=True)
+        return {name: JointNormal(self.prior.names, mean, covariance) for name, mean, covariance in rows}
 
     @property
     def description(self) -> str:
@@ -62,8 +86,7 @@ class GasModel(Model):
     @cached_property
     def suppression_parameters(self) -> list[Parameter]:
         """Those that set R: the feedback, then the back-reaction."""
-        prior = self.feedback_mean.tolist(), self.feedback_sigma.tolist()
-        return suppression_parameters(*prior, self.expansion_error, self.back_reaction.modes.shape[-1])
+        return suppression_parameters(self.prior)
 
     def bind(self, observed: Observed) -> "BoundGasModel":
         for sample in observed.samples:
@@ -131,9 +154,39 @@ class BoundGasModel(BoundModel):
         )
 
     def other_priors(self) -> dict[str, tuple[Parameter, ...]]:
-        first, others = self.parameters[: self.n_suppression], self.parameters[self.n_suppression :]
-        priors = {"feedback prior twice as wide": (*(replace(p, sigma=2 * p.sigma) for p in first), *others)}
+        first, others, priors = (
+            self.parameters[: self.n_suppression],
+            self.parameters[self.n_suppression :],
+            {},
+        )
+        if not first[0].joint:  # a correlated prior is set against that of `wide` instead
+            priors["feedback prior twice as wide"] = (
+                *(replace(p, sigma=2 * p.sigma) for p in first),
+                *others,
+            )
         if self.galaxies:
             lighter = (replace(p, mean=-0.1) if p.name == MASS_SCALE else p for p in self.parameters)
             priors["halo masses 0.1 dex lighter"] = tuple(lighter)
         return priors
+
+
+def from_format_2(entries: dict[str, Any]) -> dict[str, Any]:
+    """The entries of a gas model's file in format 2, whose prior has no correlations, as those of format 3."""
+    mean, sigma, modes = entries["feedback_mean"], entries["feedback_sigma"], entries["back_reaction.modes"]
+    prior = independent_prior(mean, sigma, entries["expansion_error"], modes.shape[-1])
+    parameters, covariances = runs_from_gas(entries["run_feedback"], prior)
+    runs = {"run_parameters": parameters, "run_covariances": covariances}
+    return entries | {f"prior.{key}": value for key, value in vars(prior).items()} | runs
+
+
+def runs_from_gas(feedback: Array, prior: JointNormal) -> tuple[Array, Array]:
+    """`run_parameters` and `run_covariances` of runs whose feedback, of shape (run, parameter), is taken as exact.
+
+    B's amplitudes keep their prior, which must have no correlations.
+    """
+    parameters, covariances = (
+        np.tile(prior.mean, (len(feedback), 1)),
+        np.tile(prior.covariance, (len(feedback), 1, 1)),
+    )
+    parameters[:, : feedback.shape[1]], covariances[:, : feedback.shape[1]] = feedback, 0
+    return parameters, covariances

@@ -4,8 +4,9 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
+from cobaya_ksz.arrays import Array
 from cobaya_ksz.measurement.types import Galaxies, GalaxySpectrum, HODPrior
-from cobaya_ksz.models.interface import Parameter
+from cobaya_ksz.models.interface import JointNormal, Parameter
 from cobaya_ksz.physics.gas import Feedback
 from cobaya_ksz.physics.hod import HOD_LIMITS, HOD_NAMES
 
@@ -49,17 +50,32 @@ _HALO_CONCENTRATION_ERROR = 0.15  # galaxies may prefer halos that formed early,
 _SUBHALO_ERROR = 0.5
 
 
-def suppression_parameters(
-    mean: list[float], sigma: list[float], expansion_error: float, modes: int
-) -> list[Parameter]:
-    """The feedback with this prior, then the amplitudes of `BackReaction`."""
-    rows = zip(Feedback._fields, _FEEDBACK_LATEX, mean, sigma, strict=True)
-    return [
-        *(Parameter(f"ksz_{name}", latex, centre, width) for name, latex, centre, width in rows),
-        Parameter("ksz_dm_expansion", r"e_\mathrm{DM}", 1.0, expansion_error),
-        Parameter("ksz_dm_upturn", r"u_\mathrm{DM}", 1.0, _UPTURN_ERROR),
-        *(Parameter(f"ksz_dm_mode_{j}", rf"a_{{\mathrm{{DM}},{j}}}", 0.0, 1.0) for j in range(1, modes + 1)),
-    ]
+def _suppression_labels(modes: int) -> dict[str, str]:
+    return {
+        **{f"ksz_{name}": latex for name, latex in zip(Feedback._fields, _FEEDBACK_LATEX, strict=True)},
+        "ksz_dm_expansion": r"e_\mathrm{DM}",
+        "ksz_dm_upturn": r"u_\mathrm{DM}",
+        **{f"ksz_dm_mode_{j}": rf"a_{{\mathrm{{DM}},{j}}}" for j in range(1, modes + 1)},
+    }
+
+
+def suppression_names(modes: int) -> tuple[str, ...]:
+    """The parameters that set R: the feedback, then the amplitudes of a `BackReaction` with so many modes."""
+    return tuple(_suppression_labels(modes))
+
+
+def independent_prior(mean: Array, sigma: Array, expansion_error: float, modes: int) -> JointNormal:
+    """A prior without correlations: this one on the feedback, and B's amplitudes around their fitted values."""
+    sigma = np.r_[sigma, expansion_error, _UPTURN_ERROR, np.ones(modes)]
+    return JointNormal(suppression_names(modes), np.r_[mean, 1, 1, np.zeros(modes)], np.diag(sigma**2))
+
+
+def suppression_parameters(prior: JointNormal) -> list[Parameter]:
+    """The parameters that set R, with this prior."""
+    variances, labels = prior.covariance.diagonal(), _suppression_labels(len(prior.names))
+    joint = prior if np.any(prior.covariance - np.diag(variances)) else None
+    rows = zip(prior.names, prior.mean.tolist(), np.sqrt(variances).tolist(), strict=True)
+    return [Parameter(name, labels[name], mean, sigma, joint=joint) for name, mean, sigma in rows]
 
 
 def halo_model_parameters(power_error: float) -> list[Parameter]:

@@ -1,4 +1,4 @@
-"""The fitted parameters of every run, as the text file from which any clone can rebuild the prior."""
+"""The fits to the runs' gas alone, as the text file from which any clone can rebuild the model `wide`."""
 
 import json
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from cobaya_ksz.physics.gas import Feedback, GasShape
 from cobaya_ksz.physics.interpolation import RGrid
 from cobaya_ksz.physics.matter import HaloShape
 
-SHIPPED_FITS = Path(__file__).parents[2] / "data" / "models" / "default_fits.json"
+SHIPPED_FITS = Path(__file__).parents[2] / "data" / "models" / "wide_fits.json"
 # A run's back-reaction is kept as a spline through these. The other suites' spectra end at 7 h/Mpc.
 KNOTS = RGrid(np.arange(4.0), np.geomspace(0.3, 7, 6))
 _CREDIT = (
@@ -79,7 +79,7 @@ def write_fits(fits: Fits, path: Path) -> None:
 
 
 def read_fits(path: Path = SHIPPED_FITS) -> Fits:
-    """The fits that `write_fits` saved: by default, those of the shipped model."""
+    """The fits that `write_fits` saved: by default, those of the model `wide`."""
     entries = json.loads(path.read_text(encoding="utf-8"))
     runs: list[dict[str, Any]] = [
         {key: value if isinstance(value, str) else np.array(value) for key, value in run.items()}

@@ -1,6 +1,6 @@
-"""The gas model fitted to each simulation: the slow half of the calibration, which needs outside tables."""
+"""The gas model fitted to each run's gas alone, and what that leaves of its R, from which B's tables are made."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
 from cobaya_ksz.fitting import minimise
 from cobaya_ksz.models.gas.halo_model import HaloModel
 from cobaya_ksz.models.gas.ratio import GRID, lost_gas
@@ -17,7 +18,8 @@ from cobaya_ksz.physics.gas import Feedback
 from cobaya_ksz.physics.halos import Halos, halos_at
 from cobaya_ksz.physics.interpolation import RGrid
 from cobaya_ksz.physics.suppression import BaryonClustering, total_over_dark
-from cobaya_ksz.training.calibration import suites
+from cobaya_ksz.simulations.likelihood import in_box
+from cobaya_ksz.simulations.tables import Measured
 from cobaya_ksz.training.calibration.fits_file import KNOTS, Fits, RunFit
 from cobaya_ksz.training.calibration.halo_spectra import fit_halo_shape, read_halo_spectra
 from cobaya_ksz.training.calibration.run_spheres import ApertureErrors, RunSpheres, fit_stars
@@ -90,19 +92,27 @@ class Simulation:
         return knots.reshape(len(KNOTS.z), -1), ratio - np.tensordot(knots, basis, 1)
 
 
-def simulations(model: HaloModel, tables: Path) -> Iterator[Simulation]:
-    """FLAMINGO's nine feedback models, and the other suites' runs from the folder `tables`."""
-    ratios = suites.read_ratios(tables)
-    z, k, measured = flamingo.measured_R()
-    halos, grid = halos_at(compute_cosmology(), z), RGrid(z, k)
-    for name, R in measured.items():
-        yield Simulation(
-            name, "FLAMINGO", model, halos, grid, R, RunSpheres.read(flamingo.runs()[name], model.halo_shape)
-        )
-    for name, run in ratios.items():
-        box = suites.BOXES[name]
-        halos = suites.in_box(halos_at(box.cosmology(), run.grid.z), box.side_Mpc_h)
-        yield Simulation(name, box.suite, model, halos, run.grid, run.R, None, run.baryon_clustering)
+def gas_simulations(model: HaloModel, measured: Sequence[Measured], folder: Path) -> Iterator[Simulation]:
+    """FLAMINGO's nine feedback models, and the other runs, whose tables in `folder` must give x_b on a grid."""
+    for each in measured:
+        run, R, x_baryon = each.run, each.R, each.x_baryon
+        grid, order = RGrid(np.unique(R.z), np.unique(R.k_h_per_Mpc)), np.lexsort([R.k_h_per_Mpc, R.z])
+        shape = len(grid.z), len(grid.k_h_per_Mpc)
+        if run.name in flamingo.runs():
+            halos = halos_at(compute_cosmology(), grid.z)
+            gas: tuple[RunSpheres | None, Array | None] = (
+                RunSpheres.read(flamingo.runs()[run.name], model.halo_shape),
+                None,
+            )
+        elif len(x_baryon.z) == len(R.z) == np.prod(shape) and set(KNOTS.z) <= set(grid.z):
+            halos = in_box(halos_at(run.cosmology(), grid.z), run.box_Mpc_h)
+            gas = None, x_baryon.value[order].reshape(shape)
+        else:
+            raise InputError(
+                f"{folder}: `prior: wide` needs `x_baryon` and R of `{run.name}` on one grid, at z = 0, 1, 2 and 3. "
+                "Add them, or use `prior: correlated`, which takes any run."
+            )
+        yield Simulation(run.name, run.suite, model, halos, grid, R.value[order].reshape(shape), *gas)
 
 
 def fit_run(
@@ -113,14 +123,13 @@ def fit_run(
     return RunFit(name, suite, mean + sigma * best.x, 1 - np.diag(np.linalg.inv(best.precision)))
 
 
-def fit_runs(tables: Path) -> Fits:
-    """Fit the halo model's constants, then every run."""
-    suites.read_ratios(tables)  # fail before the work
+def fit_runs(measured: Sequence[Measured], folder: Path) -> Fits:
+    """Fit the halo model's constants, then the gas of every run. `folder` is where their tables came from."""
     fiducial = compute_cosmology()
     halo_shape, matter_error = fit_halo_shape(read_halo_spectra(fiducial))
     stars = fit_stars(RunSpheres.read(flamingo.runs()[flamingo.FIDUCIAL_RUN], halo_shape))
     model, fits, upturns, gas_errors = HaloModel(halo_shape, stars), [], [], []
-    for run in simulations(model, tables):
+    for run in list(gas_simulations(model, measured, folder)):
         fit = fit_run(run.name, run.suite, run.errors)
         feedback, cosmology = fit.feedback, run.halos.cosmology
         knots, left = run.ln_back_reaction(feedback)

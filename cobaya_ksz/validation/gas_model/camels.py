@@ -24,7 +24,7 @@ from cobaya_ksz.physics.limber import ksz_matrix, limber_k_h_per_Mpc
 from cobaya_ksz.physics.matter import HaloMatter
 from cobaya_ksz.physics.suppression import total_over_dark
 from cobaya_ksz.probes.ksz import projection
-from cobaya_ksz.training.calibration.suites import in_box
+from cobaya_ksz.simulations.likelihood import in_box
 from cobaya_ksz.validation.coverage import SCORED_K_H_PER_MPC, score
 from cobaya_ksz.validation.gas_model.mocks import apertures, shell
 

@@ -1,23 +1,27 @@
 """The parts of `cobaya-ksz validate` for a gas model. Each returns its section of the report."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
+from cobaya_ksz.arrays import Array
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.inference.posterior import SAMPLES, fit, sample_posterior
 from cobaya_ksz.measurement import KSZMeasurement
 from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.plots.validation import plot_coverage
-from cobaya_ksz.training.calibration.fits_file import read_fits
+from cobaya_ksz.training.calibration.population import Shrinkage, population
 from cobaya_ksz.validation.coverage import SCORED_K_H_PER_MPC, summarise_scores
 from cobaya_ksz.validation.gas_model import camels, self_tests
 from cobaya_ksz.validation.gas_model.importance import importance_sample
 from cobaya_ksz.validation.gas_model.joint_forecast import stages
-from cobaya_ksz.validation.gas_model.left_out import left_out_scores
+from cobaya_ksz.validation.gas_model.left_out import LeftOutCode, left_out_codes
 from cobaya_ksz.validation.gas_model.mocks import mock_survey
+from cobaya_ksz.validation.gas_model.other_universes import baryonification_scores, flamingo_scores
 from cobaya_ksz.validation.gas_model.x_rays import x_ray_scores
 from cobaya_ksz.validation.parts import Findings, Setup
 
@@ -27,13 +31,27 @@ _COVERED_STAGES = ("one mass bin", "and X-rays")  # of the forecast. A mock of t
 @dataclass(frozen=True, eq=False)
 class GasSetup(Setup):
     model: GasModel
-    suites: Path | None
+    suites: Sequence[Path]
     camels: Path | None
 
     @property
     def survey(self) -> list[KSZMeasurement]:
         """The real measurements, or else a mock survey."""
         return list(self.like) or mock_survey(self.model)
+
+    @cached_property
+    def shrinkage(self) -> Shrinkage:
+        """That of the model's recipe."""
+        recipe = self.model.record.get("recipe", {})
+        return Shrinkage(
+            recipe.get("shrinkage", Shrinkage.gas), recipe.get("stellar_shrinkage", Shrinkage.stars)
+        )
+
+    @cached_property
+    def left_out(self) -> list[LeftOutCode]:
+        """The calibration without each code of `suites`, and that code's mock observations."""
+        codes = left_out_codes(self.suites, self.survey[0], self.shrinkage, self.rng())
+        return list(tqdm(codes, desc="codes", disable=None, leave=False))
 
 
 def _coverage(setup: GasSetup) -> Findings:
@@ -64,18 +82,47 @@ def _cosmology(setup: GasSetup) -> Findings:
     return self_tests.cosmology_bias(setup.model, setup.model.run_feedback[: max(1, setup.mocks // 100)])
 
 
+def _pooled(scores: list[dict[str, Array]]) -> Findings:
+    """Of the noisy observations. Each code counts alike, as do its tests and its runs."""
+    noisy = [
+        (each[:, 1:].reshape(-1, *each.shape[2:]), len(tests)) for tests in scores for each in tests.values()
+    ]
+    weights = np.concatenate([np.full(len(each), 1 / (len(each) * tests)) for each, tests in noisy])
+    return summarise_scores(np.concatenate([each for each, _ in noisy]), weights)
+
+
 def _suites(setup: GasSetup) -> Findings:
     if not setup.suites:
         return {"skipped": "it needs --suites"}
-    scores = left_out_scores(read_fits(), setup.suites, setup.rng())
-    pooled, alike = (
-        np.concatenate(list(scores.values())),
-        np.concatenate([np.full(len(s), 1 / len(s)) for s in scores.values()]),
-    )
+    scores = {each.code: each.scores(population(each.fits, setup.shrinkage)) for each in setup.left_out}
+    section = {"all": _pooled(list(scores.values()))}
+    for test in dict.fromkeys(test for tests in scores.values() for test in tests):
+        own = {code: tests[test] for code, tests in scores.items() if test in tests}
+        section[test] = {"all": _pooled([{test: each} for each in own.values()])} | {
+            f"{code}, without noise": summarise_scores(each[:, 0]) for code, each in own.items()
+        }
+    return section
+
+
+def _shrinkage(setup: GasSetup) -> Findings:
+    if not setup.suites:
+        return {"skipped": "it needs --suites"}
+    usual, section = setup.shrinkage, {}
+    choices = [(replace(usual, gas=share), np.inf) for share in (0.01, 0.02, 0.03, 0.1)]
+    choices += [(replace(usual, stars=share), np.inf) for share in (0.02, 0.1, 0.4)]
+    for shrinkage, tails in [*choices, (usual, 10.0)]:
+        scores = [each.scores(population(each.fits, shrinkage), tails) for each in setup.left_out]
+        section[f"gas {shrinkage.gas:g}, stars {shrinkage.stars:g}, degrees of freedom {tails:g}"] = _pooled(
+            scores
+        )
+    return section
+
+
+def _other_universes(setup: GasSetup) -> Findings:
+    tests = {"FLAMINGO": flamingo_scores, "baryonification": baryonification_scores}
     return {
-        "each_case_alike": summarise_scores(pooled),
-        "each_suite_alike": summarise_scores(pooled, alike),
-        **{suite: summarise_scores(values) for suite, values in scores.items()},
+        name: summarise_scores(test(setup.model, setup.survey[0], setup.seed, setup.mocks))
+        for name, test in tests.items()
     }
 
 
@@ -91,10 +138,11 @@ def _camels(setup: GasSetup) -> Findings:
 
 def _x_rays(setup: GasSetup) -> Findings:
     section = {}
-    for z in (0.0, 0.5, 1.0):
-        scores = np.array(list(x_ray_scores(setup.model, z, samples=SAMPLES, seed=setup.seed).values()))
-        worst = np.abs(scores[:, 1] / scores[:, 2]).max(axis=0)
-        section[f"z = {z:g}"] = summarise_scores(scores) | {"worst_error_in_sigma": worst.tolist()}
+    for z, stars in ((0.0, False), (0.5, False), (1.0, False), (0.0, True)):
+        by_run = x_ray_scores(setup.model, z, samples=SAMPLES, seed=setup.seed, stars=stars)
+        scores = np.array(list(by_run.values()))
+        worst = {"worst_error_in_sigma": np.abs(scores[:, 1] / scores[:, 2]).max(axis=0).tolist()}
+        section[f"z = {z:g}{', with stars' * stars}"] = summarise_scores(scores) | worst
     return section
 
 
@@ -115,6 +163,8 @@ GAS_PARTS: dict[str, Callable[[GasSetup], Findings]] = {
     "exactness": _exactness,
     "cosmology": _cosmology,
     "suites": _suites,
+    "shrinkage": _shrinkage,
+    "other_universes": _other_universes,
     "camels": _camels,
     "x_rays": _x_rays,
     "forecast": _forecast,
