@@ -25,10 +25,15 @@ from cobaya_ksz.adapters.cobaya_receivers import Receivers
 from cobaya_ksz.adapters.cobaya_spectra import MATTER, Grid, Pair, SuppressibleInterpolator, traces_matter
 from cobaya_ksz.adapters.parameter_names import DERIVED_R
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID
+from cobaya_ksz.chains.columns import OFF_TRAINING_SET, R_COLUMNS, R_GRID
 from cobaya_ksz.errors import CosmologyError, InputError
+from cobaya_ksz.inference.analysis import Analysis
 
 _R_PARAMS = {name: {"derived": True, "latex": latex} for name, latex in R_COLUMNS.items()}
+
+
+def _knows_training_set(analysis: Analysis) -> bool:
+    return analysis.in_cosmology().problem.model.off_training_set(analysis.start.mean) is not None
 
 
 class KSZSuppression(Theory):
@@ -59,6 +64,8 @@ class KSZSuppression(Theory):
             table = {
                 name: dict(each) for name, each in _R_PARAMS.items() if resumed is None or name in resumed
             }
+            if _knows_training_set(analysis):
+                table[OFF_TRAINING_SET] = {"derived": True, "latex": r"\mathrm{off\ the\ training\ set}"}
             return defaults | {"params": params_block(analysis) | table}
 
     def initialize(self) -> None:
@@ -82,7 +89,7 @@ class KSZSuppression(Theory):
         return self._names
 
     def get_can_provide_params(self) -> list[str]:
-        return [*DERIVED_R, *R_COLUMNS]
+        return [*DERIVED_R, *R_COLUMNS, *[OFF_TRAINING_SET] * _knows_training_set(self.analysis)]
 
     def get_version(self) -> str:
         return __version__
@@ -121,6 +128,8 @@ class KSZSuppression(Theory):
         if want_derived:
             table = R.grid.resample(R.table, R_GRID.k_h_per_Mpc, R_GRID.z).ravel().tolist()
             state["derived"] = dict(zip((*DERIVED_R, *R_COLUMNS), (R.R_k1, R.R_k5, *table), strict=True))
+            if (off := self.analysis.in_cosmology().problem.model.off_training_set(theta)) is not None:
+                state["derived"][OFF_TRAINING_SET] = float(off)
         return True
 
     def get_baryon_suppression(self, k: ArrayLike, z: ArrayLike) -> Array:

@@ -13,3 +13,10 @@ hod_ranges:             # Table 1
   f_ic: [0.8, 1.0]
 hods_per_shell: 100
 network: {hidden: [1024, 1024], batch: 8, epochs: 60, learning_rate: 0.001}
+retraining: {hidden: [128, 128], batch: 128, epochs: 20, learning_rate: 0.002}   # to measure errors
+# The departures from the paper, which docs/network.md explains. The paper's own value follows each.
+cosmology: fiducial     # own
+scatter: added          # none
+galaxy_fit: even        # modes
+prior: runs             # box
+error: sampled          # ignored

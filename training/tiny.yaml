@@ -1,6 +1,6 @@
 # A recipe that runs in under a minute, to try the machinery. Its model is too crude for science.
 name: tiny
-method: network
+method: paper
 seed: 1
 source: {kind: halo_model}
 runs: [L1_m9, Planck, fgas-8sigma, Jet]
@@ -13,4 +13,4 @@ hod_ranges:
   kappa: [0.001, 1.5]
   f_ic: [0.7, 1.0]
 hods_per_shell: 60
-network: {hidden: [16], batch: 64, epochs: 20, learning_rate: 0.01}
+network: {hidden: [32, 32], batch: 32, epochs: 20, learning_rate: 0.01}

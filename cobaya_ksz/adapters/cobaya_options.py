@@ -9,7 +9,7 @@ from cobaya.model import Model
 
 from cobaya_ksz.adapters.analysis_options import AnalysisOptions
 from cobaya_ksz.adapters.parameter_names import DERIVED
-from cobaya_ksz.adapters.starting_point import starting_point
+from cobaya_ksz.adapters.starting_point import starting_point, starting_spreads
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.io.yaml_files import checked
@@ -47,11 +47,13 @@ def params_block(analysis: Analysis) -> dict[str, Any]:
     block: dict[str, Any] = {
         each.name: {
             "prior": cobaya_prior(each),
-            "ref": {"dist": "norm", "loc": centre, "scale": step},
+            "ref": {"dist": "norm", "loc": centre, "scale": spread},
             "proposal": step,
             "latex": each.latex,
         }
-        for each, (centre, step) in zip(analysis.parameters, starting_point(analysis), strict=True)
+        for each, (centre, step), spread in zip(
+            analysis.parameters, starting_point(analysis), starting_spreads(analysis), strict=True
+        )
     }
     block |= {name: {"derived": True, "latex": latex} for name, latex in DERIVED.items()}
     return block | {FINGERPRINT: {"value": _fingerprint(analysis)}}

@@ -15,7 +15,7 @@ from getdist.yaml_tools import InputSyntaxError
 from numpy.typing import ArrayLike
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID, KSZRecord, ShearFit
+from cobaya_ksz.chains.columns import OFF_TRAINING_SET, R_COLUMNS, R_GRID, KSZRecord, ShearFit
 from cobaya_ksz.chains.convergence import BURN_IN, Convergence, effective_samples, r_minus_1
 from cobaya_ksz.chains.goodness import Goodness
 from cobaya_ksz.chains.rows import read_chain_file
@@ -87,6 +87,13 @@ class Chain:
     def has_R(self) -> bool:
         """Whether the chain holds R(k, z). Those without kSZ do not, nor do those of cobaya_ksz 0.1."""
         return R_COLUMNS.keys() <= {*self.names, *self._fixed}
+
+    @property
+    def off_training_set(self) -> float | None:
+        """The share of the posterior at which the chain's network has not learned. None if it is not recorded."""
+        if OFF_TRAINING_SET in self.names:
+            return float(np.average(self[OFF_TRAINING_SET], weights=self.weights))
+        return self._fixed.get(OFF_TRAINING_SET)
 
     def __getitem__(self, name: str) -> Array:
         """One parameter's value in each row."""

@@ -17,6 +17,8 @@ R_COLUMNS = {
     for z in R_GRID.z
     for k in R_GRID.k_h_per_Mpc
 }
+# With a network: 1 in a row where it has not learned, and else 0.
+OFF_TRAINING_SET = "ksz_off_training_set"
 
 
 class _BesideChain:

@@ -65,6 +65,8 @@ def _closing_rows(
         )
     add("redshift of R", "redshift of $R$", lambda c: c.ksz_record and f"{c.ksz_record.z:.2f}")
     add("feedback model", "feedback model", lambda c: c.model)
+    off = "off the network's training set"
+    add(off, off, lambda c: c.off_training_set is not None and f"{c.off_training_set:.1%}")
     for name in dict.fromkeys(name for chain in chains for name in chain.goodness):
         add(f"chi2 of {name}", rf"$\chi^2$ of {_escaped(name)}", partial(_goodness, name))
     add("R - 1", "Gelman-Rubin $R - 1$", lambda c: f"{c.convergence.r_minus_1:.3f}")

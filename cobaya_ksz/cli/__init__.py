@@ -16,6 +16,7 @@ COMMANDS = {
     "measure": "a measurement file from a galaxy catalogue and a CMB map",
     "train": "build a training set and fit a model to it",
     "validate": "test a model's accuracy and error bars",
+    "figures": "the paper's Figs. 2 to 10",
     "montepython": "install the likelihood into MontePython",
 }
 _EXTRA_OF = dict.fromkeys(["healpy", "ducc0", "pixell"], "sky") | dict.fromkeys(

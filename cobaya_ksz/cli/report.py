@@ -15,6 +15,7 @@ from cobaya_ksz.chains.convergence import BURN_IN, FEWEST_EFFECTIVE_SAMPLES, LAR
 from cobaya_ksz.chains.result_tables import latex_table, text_table, write_R_band, write_R_samples
 from cobaya_ksz.cli.arguments import add_force, file_prefix
 from cobaya_ksz.errors import InputError
+from cobaya_ksz.inference.notes import training_set_notes
 from cobaya_ksz.io.output_files import staged_outputs
 from cobaya_ksz.plots.chains import plot_R, plot_shear, plot_triangle
 
@@ -66,6 +67,9 @@ def run(arguments: argparse.Namespace) -> None:
     for chain in chains:
         if "ksz_R_k1" in chain.names and not chain.has_R:
             print(f"WARNING: {chain.name} is from an earlier version, and holds R at 1 and 5 h/Mpc only.")
+        if {"ksz_a0", "ksz_spectrum_1"} & set(chain.names):  # every network samples one of them
+            for note in training_set_notes(str(chain.model), chain.off_training_set):
+                print(f"WARNING: {chain.name}: {note}")
         for path in chain.short_files:
             print(
                 f"WARNING: {path} has under a tenth of the longest file's rows. Its process may have died or be stuck."

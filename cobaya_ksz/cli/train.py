@@ -38,6 +38,10 @@ def _build(recipe: "Recipe", work_dir: Path, arguments: argparse.Namespace) -> "
         from cobaya_ksz.training import halo_source
 
         return halo_source.build_training_set(recipe)
+    if recipe.source["kind"] == "gas_model":
+        from cobaya_ksz.training import gas_source
+
+        return gas_source.build_training_set(recipe, gas_source.source_model(recipe))
     from cobaya_ksz.training.lightcones import source
 
     return source.build_training_set(
@@ -48,6 +52,10 @@ def _build(recipe: "Recipe", work_dir: Path, arguments: argparse.Namespace) -> "
 def _needs(recipe: "Recipe", work_dir: Path) -> str:
     if recipe.source["kind"] == "halo_model":
         return f"{recipe.path} needs only the bundled FLAMINGO tables. Nothing is missing."
+    if recipe.source["kind"] == "gas_model":
+        from cobaya_ksz.training.gas_source import source_model
+
+        return f"{recipe.path} needs only the {source_model(recipe).description}. Nothing is missing."
     from cobaya_ksz.training.lightcones import source
 
     return source.dry_run(recipe, work_dir)
@@ -103,7 +111,7 @@ def _train_network(arguments: argparse.Namespace) -> None:
     prefix = _prefix(arguments, recipe.name)
     model_path, set_path, figure = (Path(prefix + end) for end in (".npz", "_set.npz", "_test.png"))
     work_dir = Path(f"{prefix}_shells")
-    if recipe.source["kind"] == "halo_model" and (arguments.scheduler or arguments.workers):
+    if recipe.source["kind"] != "lightcones" and (arguments.scheduler or arguments.workers):
         raise InputError(f"{recipe.path}: the halo model needs no cluster. Drop --scheduler and --workers.")
     if arguments.dry_run:
         print(_needs(recipe, work_dir))

@@ -22,17 +22,28 @@ if TYPE_CHECKING:
     Builder = Callable[[Common, Findings], Setup]  # it may add to the report
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The options of `cobaya-ksz validate`."""
-    parser.add_argument(
-        "--model", default="default", metavar="NAME", help="default, wide, paper, network or a model file"
-    )
+def add_network_arguments(parser: argparse.ArgumentParser, *, default_output: str) -> None:
+    """The options that `cobaya-ksz figures` shares."""
     parser.add_argument(
         "--training-set",
         type=Path,
         metavar="FILE",
         help="the model's set (default: rebuild it from the halo model)",
     )
+    parser.add_argument(
+        "-o", "--output", type=file_prefix, metavar="PREFIX", help=f"default: {default_output}"
+    )
+    add_force(parser)
+    parser.add_argument("--epochs", type=whole_number, help="for retraining (default: the recipe's)")
+    parser.add_argument("--seed", type=whole_number, default=0)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The options of `cobaya-ksz validate`."""
+    parser.add_argument(
+        "--model", default="default", metavar="NAME", help="default, wide, paper, network or a model file"
+    )
+    add_network_arguments(parser, default_output="output/NAME_validation")
     parser.add_argument(
         "--like",
         nargs="+",
@@ -41,21 +52,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="also make mocks with these files' bins and covariances",
     )
     parser.add_argument(
-        "-o", "--output", type=file_prefix, metavar="PREFIX", help="default: output/NAME_validation"
-    )
-    add_force(parser)
-    parser.add_argument(
         "--only",
         nargs="+",
         metavar="PART",
         help="for a gas model, some of: coverage exactness cosmology suites shrinkage other_universes "
         "camels x_rays forecast. "
-        "For a network: fig2 fig3 test_set stellar_mass wings lift coverage ablations leave_out",
+        "For a network: fig2 fig3 test_set stellar_mass wings lift coverage each_run ablations leave_out suites",
     )
     parser.add_argument(
         "--mocks", type=whole_number, default=500, help="for each test of coverage (default: 500)"
     )
-    parser.add_argument("--epochs", type=whole_number, help="for retraining (default: the recipe's)")
     parser.add_argument(
         "--leave-out", type=int, choices=(1, 2), default=2, help="runs at a time (default: 2)"
     )
@@ -65,10 +71,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=(),
         metavar="FOLDER",
-        help="gas model: tables of simulations",
+        help="tables of simulations, for the part `suites`",
     )
     parser.add_argument("--camels", type=Path, metavar="FOLDER", help="gas model: holds CAMELS's runs.csv")
-    parser.add_argument("--seed", type=whole_number, default=0)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -77,13 +82,15 @@ def run(arguments: argparse.Namespace) -> None:
     from cobaya_ksz.models.model_file import load_model
     from cobaya_ksz.models.network.model import NetworkModel
 
-    if arguments.mocks < 1 or arguments.epochs == 0:
-        raise InputError("--mocks and --epochs must be at least 1.")
+    if arguments.mocks < 1:
+        raise InputError("--mocks must be at least 1.")
     model = load_model(arguments.model)
     if isinstance(model, GasModel):
         _validate_gas_model(model, arguments)
     elif isinstance(model, NetworkModel):
-        _validate_network(model, arguments)
+        from cobaya_ksz.validation.network.network_parts import parts_of
+
+        validate_network(model, parts_of(model), arguments)
 
 
 def _like(arguments: argparse.Namespace) -> tuple["KSZMeasurement", ...]:
@@ -141,26 +148,32 @@ def _validate_gas_model(model: "GasModel", arguments: argparse.Namespace) -> Non
     )
 
 
-def _validate_network(model: "NetworkModel", arguments: argparse.Namespace) -> None:
-    from cobaya_ksz.training import halo_source
+def validate_network(
+    model: "NetworkModel", parts: Mapping[str, Callable[[Any], "Findings"]], arguments: argparse.Namespace
+) -> None:
+    """Run those of the parts that the arguments choose, on the network's training set."""
     from cobaya_ksz.training.examples import make_examples
     from cobaya_ksz.training.recipe import Recipe
     from cobaya_ksz.training.tensorflow_fit import require_libraries
     from cobaya_ksz.training.training_set import load_training_set
-    from cobaya_ksz.validation.network.network_parts import NETWORK_PARTS, NetworkSetup
+    from cobaya_ksz.validation.network.network_parts import RETRAINING_PARTS, NetworkSetup, rebuilt_set
 
-    if model.source != "halo_model" and not arguments.training_set:
+    if arguments.epochs == 0:
+        raise InputError("--epochs must be at least 1.")
+    if model.source == "lightcones" and not arguments.training_set:
         raise InputError(f"{arguments.model} was trained on lightcones. Give its set with --training-set.")
-    if {"ablations", "leave_out"} & set(_chosen_parts([*NETWORK_PARTS], arguments)):
+    if RETRAINING_PARTS & set(_chosen_parts([*parts], arguments)):
         require_libraries()
-    recipe, path = Recipe.from_mapping(model.record["recipe"]), arguments.training_set
+    recipe, path = Recipe.from_mapping(model.record["recipe"]).for_retraining, arguments.training_set
     recipe = replace(
         recipe, network=replace(recipe.network, epochs=arguments.epochs or recipe.network.epochs)
     )
 
     def setup_with(common: "Common", report: "Findings") -> NetworkSetup:
-        training_set = load_training_set(path) if path else halo_source.build_training_set(recipe)
+        training_set = load_training_set(path) if path else rebuilt_set(model, recipe)
         report |= {"measured_on": training_set.source, "retraining_epochs": recipe.network.epochs}
-        return NetworkSetup(*common, model, recipe, make_examples(training_set, recipe), arguments.leave_out)
+        return NetworkSetup(
+            *common, model, recipe, make_examples(training_set, recipe), arguments.leave_out, arguments.suites
+        )
 
-    _run_parts(model, NETWORK_PARTS, setup_with, arguments)
+    _run_parts(model, parts, setup_with, arguments)

@@ -39,6 +39,8 @@ def _fit(summary: dict[str, Any]) -> Iterator[str]:
         yield f"Signal-to-noise of kSZ: {summary['ksz_signal_to_noise']:.1f}."
     if (ln_ratio := summary["ln_evidence_over_wide"]) is not None:
         yield f"Evidence for this prior over that of the model wide: ln(Z / Z_wide) = {ln_ratio:+.1f}."
+    if summary["off_training_set"] is not None:
+        yield f"Off the network's training set: {summary['off_training_set']:.1%} of the posterior."
     for part in summary.get("bins", []):
         yield f"  {part['file']} (z = {part['z']:.2f}): {quality.format(**part)}"
 

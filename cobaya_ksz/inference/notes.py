@@ -10,10 +10,12 @@ from cobaya_ksz.inference.diagnostics import fit_quality, leverage, pulls
 from cobaya_ksz.inference.prediction import Prediction
 from cobaya_ksz.inference.simulations import simulated_R
 from cobaya_ksz.models.interface import Model
+from cobaya_ksz.models.network.model import BoundNetwork
 
 POOR = 0.05  # a p-value
 STRONG_PULL = 2.0
 _WIDE_PREFERRED = -1.0  # in ln(Z / Z_wide): odds of about 3 to 1, and well beyond its noise
+_MOST_OFF_TRAINING_SET, _ROWS_CHECKED = 0.1, 2000
 
 
 def warnings(prediction: Prediction, theta: Array) -> list[str]:
@@ -21,11 +23,40 @@ def warnings(prediction: Prediction, theta: Array) -> list[str]:
     analysis, k = prediction.analysis, np.array([1.0, 5.0])
     return [
         *analysis.model.caveats,
+        *_network_notes(prediction, theta),
         *_fit_notes(prediction),
         *_prior_notes(prediction, theta),
         *_tension_notes(prediction),
         *range_notes(analysis.model, prediction.comparable_R(theta, k), k, analysis.z),
     ]
+
+
+def off_training_set(prediction: Prediction, theta: Array) -> float | None:
+    """The share of the rows of theta at which a network is far from every sample that it was trained on.
+
+    None for a gas model, and for a network whose file does not record those samples.
+    """
+    off = prediction.problem.model.off_training_set(theta[:: -(-len(theta) // _ROWS_CHECKED)])
+    return None if off is None else float(off.mean())
+
+
+def training_set_notes(model_name: str, share: float | None) -> Iterator[str]:
+    """Warn if too much of a network's posterior is off its training set, or if that is not known."""
+    if share is None:
+        yield (
+            f"Model '{model_name}' was stored without its training inputs, so the share of the posterior that is off "
+            "its training set is not known. With a box prior it can be nearly all. Train the model again."
+        )
+    elif share > _MOST_OFF_TRAINING_SET:
+        yield (
+            f"{share:.0%} of the posterior is off the training set of model '{model_name}'. The network has not "
+            "learned there, so do not trust its R. Use the model `default`."
+        )
+
+
+def _network_notes(prediction: Prediction, theta: Array) -> Iterator[str]:
+    if isinstance(prediction.problem.model, BoundNetwork):
+        yield from training_set_notes(prediction.analysis.model.name, off_training_set(prediction, theta))
 
 
 def _fit_notes(prediction: Prediction) -> Iterator[str]:

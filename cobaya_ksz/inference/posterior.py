@@ -13,7 +13,7 @@ from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.analysis import Analysis, Measurements
 from cobaya_ksz.inference.diagnostics import Pull, fit_quality, pulls
-from cobaya_ksz.inference.notes import warnings
+from cobaya_ksz.inference.notes import off_training_set, warnings
 from cobaya_ksz.inference.prediction import Prediction, Suppression
 from cobaya_ksz.inference.sampler import Draws, sample
 from cobaya_ksz.inference.sensitivity import variations
@@ -186,6 +186,7 @@ class Posterior:
             "ksz_signal_to_noise": max(ksz["chi2_null"] - ksz["chi2"], 0) ** 0.5 if layout.ksz else None,
             "beyond_simulations": beyond_simulations(analysis.model, R_k1, analysis.z),
             "model": analysis.model.name,
+            "off_training_set": off_training_set(prediction, self.samples),
             "ln_evidence_over_wide": self.ln_evidence_over_wide(),
             "nuisance": [asdict(each) for each in self.nuisance()],
             "feedback": [asdict(each) for each in self.feedback()],

@@ -114,6 +114,10 @@ class BoundModel(ABC):
         """The distances to its walls, which are joint limits on the parameters. Shape (..., wall), negative outside."""
         return theta[..., :0]
 
+    def off_training_set(self, theta: Array) -> Array | None:
+        """Marks the rows of theta at which a network has not learned. None if the model has no record of that."""
+        return None
+
     def ownership(self) -> Ownership:
         """A model that takes several galaxy samples must say which of them each signal belongs to."""
         raise NotImplementedError

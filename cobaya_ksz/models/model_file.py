@@ -1,7 +1,7 @@
 """A model as one .npz file. Its entries are named after the fields of the model's dataclasses."""
 
 import hashlib
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
@@ -16,7 +16,7 @@ from cobaya_ksz.models.network.migration import FORMAT_1_METHODS, from_format_1
 from cobaya_ksz.models.network.model import NetworkModel
 
 FORMAT_VERSION = 3
-SHIPPED = ("default", "wide", "paper")
+SHIPPED = ("default", "wide", "paper", "network")
 MAX_FILE_BYTES = 2**30
 _METHODS = {"gas_model": GasModel, "network": NetworkModel}
 
@@ -39,8 +39,10 @@ def _flatten(thing: Any, prefix: str, header: dict[str, Any], arrays: dict[str, 
 
 def _build(kind: Any, prefix: str, entries: dict[str, Any]) -> Any:
     hints, values = get_type_hints(kind), {}
-    for name in (field.name for field in fields(kind) if field.init):
+    for name, default in ((field.name, field.default) for field in fields(kind) if field.init):
         key = prefix + name
+        if default is not MISSING and entries.get(key) is None:  # a field that older formats lack
+            continue
         if is_dataclass(hints[name]):
             values[name] = _build(hints[name], key + ".", entries)
         elif choices := {
@@ -71,12 +73,14 @@ def load_model(model: str | Path = "default") -> Model:
     """A shipped model by name, or a file written by `cobaya-ksz train`."""
     if not isinstance(model, str | Path):
         raise InputError(
-            f"model: {model!r} is not a name. Give default, wide, paper or the path of a model file."
+            f"model: {model!r} is not a name. Give default, wide, paper, network or the path of a model file."
         )
     path = Path(__file__).parents[1] / "data/models" / f"{model}.npz" if model in SHIPPED else Path(model)
     path = path.expanduser()
     if not path.is_file():
-        raise InputError(f"model: no file {path}. Give default, wide, paper or the path of a model file.")
+        raise InputError(
+            f"model: no file {path}. Give default, wide, paper, network or the path of a model file."
+        )
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(
             f"{path}: over 1 GiB, so not a model file. Give the .npz that cobaya-ksz train named."

@@ -29,7 +29,7 @@ def R_at_own_redshift(basis: SuppressionBasis, coefficients: Array, z: Array) ->
 
 def predicted_R(model: NetworkModel, examples: Examples) -> Array:
     """The network's R at each example's own redshift, of shape (sample, `ACCURACY_K_H_PER_MPC`)."""
-    coefficients = model.network.bulk(model.to_inputs(examples.features))
+    coefficients = model.coefficients(examples.features)
     return R_at_own_redshift(model.basis, coefficients, examples.training_set.samples.z)
 
 

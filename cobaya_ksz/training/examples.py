@@ -57,13 +57,15 @@ def make_examples(training_set: TrainingSet, recipe: Recipe) -> Examples:
         )
     if recipe.cosmology == "fiducial":
         training_set = in_fiducial_cosmology(training_set)
-        samples = training_set.samples
+    if recipe.scatter == "added":
+        training_set = training_set.with_scatter(np.random.default_rng([recipe.seed, 1]))
+    samples = training_set.samples
     labels = np.arange(len(samples)) if np.isin(samples.weights, (0, 1)).all() else samples.world
     shuffled = np.random.default_rng(recipe.seed).permutation(np.unique(labels[by_hod]))
     count = max(1, round(HELD_OUT_SHARE * len(shuffled)))
     test = by_hod & np.isin(labels, shuffled[:count])
     a_bb = fit_cubic(training_set.ell_bb, samples.cl_bb, BB_RANGE)
-    a_gg = fit_cubic(training_set.ell_gg, samples.cl_gg, GG_RANGE)
+    a_gg = fit_cubic(training_set.ell_gg, samples.cl_gg, GG_RANGE, even=recipe.galaxy_fit == "even")
     return Examples(
         training_set=training_set,
         features=np.column_stack([a_bb, a_gg, samples.z]),

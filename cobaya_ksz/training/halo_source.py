@@ -1,13 +1,17 @@
 """Training sets from the halo model, paired with FLAMINGO's measured R."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy.special import erfc
 from tqdm import tqdm
 
 from cobaya_ksz.arrays import Array
+from cobaya_ksz.models.gas.priors import MASS_SCALE_ERROR_DEX
 from cobaya_ksz.models.interface import MODEL_ELL
 from cobaya_ksz.models.network.galaxy_draws import ELL_GG
-from cobaya_ksz.models.runs import central_stellar_mass_Msun, occupation_spectra, run_spectra
+from cobaya_ksz.models.runs import central_stellar_mass_Msun, gas_model, occupation_spectra, run_spectra
 from cobaya_ksz.physics import flamingo
 from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.physics.halos import MASS_MSUN_H
@@ -29,6 +33,15 @@ def stellar_mass_occupation(stellar_mass_Msun: Array) -> tuple[Array, Array]:
     return centrals[None], (subhalos @ centrals)[None]
 
 
+def _with_model_errors(
+    spectra_of: Callable[[Array], tuple[Array, Array]], hods: Array, rng: np.random.Generator
+) -> Array:
+    """C_bb of shape (HOD, ell), with the errors of its amplitude and of the halos' masses that `default` samples."""
+    shifted = hods.copy()
+    shifted[:, :2] += rng.normal(0, MASS_SCALE_ERROR_DEX, (len(hods), 1))
+    return spectra_of(shifted)[0] * rng.lognormal(0, gas_model().power_error, (len(hods), 1))
+
+
 def build_training_set(recipe: Recipe) -> TrainingSet:
     """Each shell of each run, in the run's cosmology: its own Latin hypercube of HODs, and the stellar-mass cut."""
     rng, parts = np.random.default_rng(recipe.seed), []
@@ -36,7 +49,10 @@ def build_training_set(recipe: Recipe) -> TrainingSet:
         cosmology = compute_cosmology(run.cosmology)
         for z in recipe.redshifts.tolist():
             hods = recipe.draw_hods(recipe.hods_per_shell, rng)
-            by_hod = run_spectra(run.name, cosmology, z, hods, ell_bb=MODEL_ELL, ell_gg=ELL_GG)
+            spectra_of = partial(run_spectra, run.name, cosmology, z, ell_bb=MODEL_ELL, ell_gg=ELL_GG)
+            by_hod = spectra_of(hods)
+            if recipe.scatter == "added":
+                by_hod = _with_model_errors(spectra_of, hods, rng), by_hod[1]
             occupations = stellar_mass_occupation(central_stellar_mass_Msun(run.name, cosmology, z))
             by_stars = occupation_spectra(
                 run.name, cosmology, z, *occupations, ell_bb=MODEL_ELL, ell_gg=ELL_GG
@@ -46,7 +62,7 @@ def build_training_set(recipe: Recipe) -> TrainingSet:
                 Samples.of_shell(index, len(recipe.runs), z, float(cosmology.sigma_v_km_s(z)), hods, *spectra)
             )
     R_z, R_k_h_per_Mpc, measured = flamingo.measured_R()
-    return TrainingSet(
+    smooth = TrainingSet(
         source="halo_model",
         provenance={
             "spectra": "halo model, with the gas parameters fitted to each run",
@@ -64,3 +80,4 @@ def build_training_set(recipe: Recipe) -> TrainingSet:
         run_R=np.array([measured[run.same_feedback_as] for run in recipe.runs]),
         samples=Samples.concatenate(parts),
     )
+    return smooth.with_scatter(rng) if recipe.scatter == "added" else smooth

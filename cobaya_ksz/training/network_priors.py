@@ -4,14 +4,18 @@ import numpy as np
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.models.network.features import A_BB, GALAXIES, Whitening, with_constant
+from cobaya_ksz.models.network.domain import GalaxyDomain
+from cobaya_ksz.models.network.features import A_BB, GALAXIES, Whitening, products, with_constant
 from cobaya_ksz.models.network.gaussian_prior import GaussianPrior, HODKnowledge, hod_inputs, hod_scaling
+from cobaya_ksz.models.network.run_prior import RunPrior, galaxy_terms
+from cobaya_ksz.models.network.unknowns import leading_modes
 from cobaya_ksz.training.examples import Examples
 from cobaya_ksz.training.recipe import Recipe
 from cobaya_ksz.training.targets import NetworkTarget
 from cobaya_ksz.training.tensorflow_fit import fit_perceptron
 
 _NEARLY_PURE = 0.15  # the weight of other feedback in a mixture that still stands for one
+_SAMPLES_PER_TERM, _LINEAR_TERMS = 20, 6
 
 
 def second_moment(rows: Array) -> Array:
@@ -31,7 +35,7 @@ def unseen_feedback_covariance(
         without = np.count_nonzero(weights[:, group], axis=1) == 0
         itself = np.abs(weights[:, group].sum(axis=1) - 1) < _NEARLY_PURE
         if itself.any() and (without & examples.validation).any() and (without & ~examples.validation).any():
-            network = target.fit(inputs, examples.validation, recipe, without)
+            network = target.fit(inputs, examples.validation, recipe.for_retraining, without)
             unseen = target.coefficients[itself] - network.bulk(inputs[itself])
             growth.append(second_moment(unseen) - second_moment(residual[itself]))
     if not growth:
@@ -71,3 +75,23 @@ def fit_gaussian_prior(
     mean = fit_perceptron(scaling(inputs), unknowns, examples.validation, recipe.network, seed=recipe.seed)
     given_hod = HODKnowledge(scaling, mean, covariance(unknowns - mean.bulk(scaling(inputs))))
     return GaussianPrior(whitening, covariance(unknowns), given_hod)
+
+
+def fit_run_prior(examples: Examples, domain: GalaxyDomain, error_covariance: Array) -> RunPrior:
+    """By least squares. The feedback models share the cubic's higher terms, and each has linear ones of its own."""
+    training_set, terms = examples.training_set, galaxy_terms(examples.galaxies, domain)
+    R = training_set.grid.resample(training_set.run_R, 1.0, training_set.samples.z.mean())[:, 0, 0]
+    groups = sorted(training_set.feedback_groups, key=lambda group: -R[group].mean())
+    member = np.transpose([np.isin(training_set.samples.run, group) for group in groups])
+    member = member[:, member.any(axis=0)]
+    shared = terms[:, _LINEAR_TERMS : len(terms) // _SAMPLES_PER_TERM]
+    design = np.column_stack([shared, products(member, terms[:, :_LINEAR_TERMS])])
+    higher, linear = np.split(
+        fitted := np.linalg.lstsq(design, examples.a_bb, rcond=1e-6)[0], [shared.shape[1]]
+    )
+    coefficients = np.zeros((member.shape[1], terms.shape[1], 4))
+    coefficients[:, :_LINEAR_TERMS] = linear.reshape(-1, _LINEAR_TERMS, 4)
+    coefficients[:, _LINEAR_TERMS : _LINEAR_TERMS + len(higher)] = higher
+    return RunPrior(
+        coefficients, second_moment(examples.a_bb - design @ fitted), leading_modes(error_covariance)
+    )

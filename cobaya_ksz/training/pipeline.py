@@ -1,65 +1,91 @@
-"""From a training set of either source to a network model."""
+"""From a training set of any source to a network model."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from cobaya_ksz.arrays import Array
+from cobaya_ksz.errors import InputError
+from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.models.interface import Simulations
 from cobaya_ksz.models.network.box_prior import BoxPrior
-from cobaya_ksz.models.network.domain import GalaxyDomain
+from cobaya_ksz.models.network.domain import GalaxyDomain, TrainedRegion
 from cobaya_ksz.models.network.features import Whitening
 from cobaya_ksz.models.network.gaussian_prior import GaussianPrior
 from cobaya_ksz.models.network.model import NetworkModel
+from cobaya_ksz.models.network.perceptron import Affine, Perceptron
+from cobaya_ksz.models.network.run_prior import RunPrior
+from cobaya_ksz.models.network.simulated_prior import SimulatedPrior
 from cobaya_ksz.models.network.wings import Wings, wing_terms
 from cobaya_ksz.physics.cosmology import compute_cosmology
 from cobaya_ksz.training.accuracy import relative_errors, summarise_errors
 from cobaya_ksz.training.examples import Examples, make_examples
-from cobaya_ksz.training.network_priors import fit_gaussian_prior, second_moment, unseen_feedback_covariance
+from cobaya_ksz.training.gas_source import source_model
+from cobaya_ksz.training.network_priors import (
+    fit_gaussian_prior,
+    fit_run_prior,
+    second_moment,
+    unseen_feedback_covariance,
+)
 from cobaya_ksz.training.preprocessing import fit_inputs, fit_whitening
 from cobaya_ksz.training.recipe import Recipe
-from cobaya_ksz.training.targets import TARGETS
+from cobaya_ksz.training.targets import TARGETS, NetworkTarget
 from cobaya_ksz.training.training_set import TrainingSet
 
 
-def fit_examples(examples: Examples, recipe: Recipe) -> NetworkModel:
-    """The recipe's model of the samples marked `fitted`."""
-    examples = examples[examples.fitted]
-    training_set, samples = examples.training_set, examples.training_set.samples
-    to_inputs, target = fit_inputs(examples, recipe), TARGETS[recipe.target](training_set)
+def _fit_prior(
+    examples: Examples,
+    recipe: Recipe,
+    domain: GalaxyDomain,
+    to_inputs: Affine | Whitening,
+    target: NetworkTarget,
+    network: Perceptron,
+) -> BoxPrior | GaussianPrior | RunPrior:
+    """The recipe's prior on a_bb, with the network's error if that is sampled."""
     inputs = to_inputs(examples.features)
-    network = target.fit(inputs, examples.validation, recipe)
-
     residual, unseen = np.empty((len(inputs), 0)), np.empty((0, 0))
     if recipe.error == "sampled":
         residual = target.coefficients - network.bulk(inputs)
         unseen = unseen_feedback_covariance(inputs, target, residual, examples, recipe)
-    prior: BoxPrior | GaussianPrior
     if recipe.prior == "box":
-        prior = BoxPrior(inputs.min(axis=0), inputs.max(axis=0), second_moment(residual) + unseen)
-    else:
-        whitening = to_inputs if isinstance(to_inputs, Whitening) else fit_whitening(examples, recipe)
-        prior = fit_gaussian_prior(whitening, residual, unseen, examples, recipe)
+        return BoxPrior(inputs.min(axis=0), inputs.max(axis=0), second_moment(residual) + unseen)
+    if recipe.prior == "runs":
+        return fit_run_prior(examples, domain, second_moment(residual) + unseen)
+    whitening = to_inputs if isinstance(to_inputs, Whitening) else fit_whitening(examples, recipe)
+    return fit_gaussian_prior(whitening, residual, unseen, examples, recipe)
 
+
+def _runs_seen(training_set: TrainingSet) -> Simulations:
+    seen = np.flatnonzero(training_set.samples.weights.any(axis=0))
+    names = tuple(training_set.runs[index].name for index in seen)
+    return Simulations(names, training_set.grid, training_set.run_R[seen])
+
+
+def fit_examples(examples: Examples, recipe: Recipe, gas: GasModel | None = None) -> NetworkModel:
+    """The recipe's model of the samples marked `fitted`. `gas` is the gas model that they were drawn from, if any."""
+    examples = examples[examples.fitted]
+    training_set, samples = examples.training_set, examples.training_set.samples
+    to_inputs, target = fit_inputs(examples, recipe), TARGETS[recipe.target](training_set, recipe.components)
+    inputs = to_inputs(examples.features)
+    network = target.fit(inputs, examples.validation, recipe)
     # The runs of a lightcone set repeat their HODs, which would make it look denser than it is.
     distinct = np.sort(np.unique(np.column_stack([samples.z, samples.hod]), axis=0, return_index=True)[1])
-    domain = GalaxyDomain.around(examples.galaxies[distinct], samples.hod)
-    seen = np.flatnonzero(samples.weights.any(axis=0))
+    domain = GalaxyDomain.around(
+        examples.galaxies[distinct], samples.hod, even_fit=recipe.galaxy_fit == "even"
+    )
+    prior = SimulatedPrior(gas) if gas else _fit_prior(examples, recipe, domain, to_inputs, target, network)
     return NetworkModel(
         name=recipe.name,
         source=training_set.source,
         record={"recipe": recipe.as_mapping(), "seed": recipe.seed, "provenance": training_set.provenance},
         cosmology=compute_cosmology(),
-        simulations=Simulations(
-            tuple(training_set.runs[index].name for index in seen),
-            training_set.grid,
-            training_set.run_R[seen],
-        ),
+        simulations=gas.simulations if gas else _runs_seen(training_set),
         domain=domain,
         to_inputs=to_inputs,
         network=network,
         basis=target.basis,
         prior=prior,
+        region=TrainedRegion.around(inputs),
         wings=Wings.fit(
             training_set.ln_spectra(), examples.a_bb, wing_terms(inputs, domain.whiten(examples.galaxies))
         ),
@@ -68,8 +94,19 @@ def fit_examples(examples: Examples, recipe: Recipe) -> NetworkModel:
 
 def train(training_set: TrainingSet, recipe: Recipe) -> tuple[NetworkModel, Array]:
     """The recipe's model, and its relative errors on the samples held out."""
+    if (training_set.source == "gas_model") != (recipe.source["kind"] == "gas_model"):
+        raise InputError(
+            f"{recipe.path}: `source.kind` is {recipe.source['kind']}, and the training set is from "
+            f"{training_set.source}. Give a set of the same kind."
+        )
+    gas = source_model(recipe) if training_set.source == "gas_model" else None
+    if gas and gas.fingerprint != training_set.provenance["fingerprint"]:
+        raise InputError(
+            f"{recipe.path}: the training set was drawn from another gas model than `source.model`. "
+            "Name that one, or build the set again."
+        )
     examples = make_examples(training_set, recipe)
-    model = fit_examples(examples, recipe)
+    model = fit_examples(examples, recipe, gas)
     errors = relative_errors(model, examples[examples.test])
     record = model.record | {"validation": {"test_set": summarise_errors(errors)}}
     return replace(model, record=record), errors

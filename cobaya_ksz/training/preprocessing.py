@@ -1,5 +1,7 @@
 """The two maps from features to a network's inputs."""
 
+import warnings
+
 import numpy as np
 
 from cobaya_ksz.arrays import Array
@@ -21,7 +23,12 @@ def discriminant_components(features: Array, curves: Array) -> Affine:
     labels = (1e5 * curves.min(axis=1)).astype(int)
     # z is constant within a class, which the default solver cannot take. Shrinkage keeps all components.
     lda = LinearDiscriminantAnalysis(solver="eigen", shrinkage=1e-4)
-    pipeline = make_pipeline(StandardScaler(), lda, PCA(whiten=True, svd_solver="full")).fit(features, labels)
+    with warnings.catch_warnings():
+        # Where every sample has its own feedback, some labels occur once.
+        warnings.filterwarnings("ignore", "Only one sample|The number of unique classes")
+        pipeline = make_pipeline(StandardScaler(), lda, PCA(whiten=True, svd_solver="full")).fit(
+            features, labels
+        )
     mean = features.mean(axis=0)
     return Affine(mean, pipeline.transform(mean + np.eye(len(mean))))
 

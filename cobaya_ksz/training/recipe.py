@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, model_validator
@@ -31,15 +31,31 @@ HOD_RANGE_NAMES = tuple(name.replace("sigma", "log_sigma") for name in HOD_LIMIT
 # Each takes about 2 GiB in training.
 _MAX_SAMPLES, _MAX_WEIGHTS, _MAX_ACTIVATIONS = 300_000, 20_000_000, 100_000_000
 _MAX_LAYERS = 16
-# For each choice of a recipe: the default of `method: network`, then the paper's.
+
+
+class _Choice(NamedTuple):
+    """The values of one key of a recipe."""
+
+    network: str  # the default of `method: network`
+    paper: str  # that of `method: paper`
+    published: str  # what the paper itself does, which `method: paper` also takes
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self))
+
+
 _CHOICES = {
-    "features": ("whitened", "discriminant"),
-    "target": ("all_redshifts", "own_redshift"),
-    "prior": ("gaussian", "box"),
-    "error": ("sampled", "ignored"),
-    "cosmology": ("fiducial", "own"),
+    "features": _Choice("whitened", "discriminant", "discriminant"),
+    "target": _Choice("all_redshifts", "own_redshift", "own_redshift"),
+    "prior": _Choice("gaussian", "runs", "box"),
+    "error": _Choice("sampled", "sampled", "ignored"),
+    "cosmology": _Choice("fiducial", "fiducial", "own"),
+    "scatter": _Choice("added", "added", "none"),
+    "galaxy_fit": _Choice("even", "even", "modes"),
 }
-_ACTIVATIONS = ("tanh", "relu")  # likewise
+_GAS_MODEL_CHOICES = {"target": "all_redshifts", "prior": "simulated", "error": "sampled", "scatter": "added"}
+_ACTIVATION = _Choice("tanh", "relu", "relu")
 
 
 def _hod_ranges(ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
@@ -69,17 +85,20 @@ def _run_names(names: tuple[str, ...]) -> tuple[str, ...]:
 def _source(values: dict[str, Any]) -> dict[str, Any]:
     typed = values.get("kind")
     try:
-        kind = chosen(typed if isinstance(typed, str) else "", ("halo_model", "lightcones"))
+        kind = chosen(typed if isinstance(typed, str) else "", ("halo_model", "gas_model", "lightcones"))
     except ValueError as error:
         raise BadKey("kind", str(error)) from None
+    if kind == "gas_model":
+        values = {"model": "default"} | respelled(values, ["kind", "model"])
+        if not isinstance(values["model"], str):
+            raise BadKey("model", "must be default, or the path of a gas model's file.")
     return (respelled(values, ["kind"]) if kind == "halo_model" else values) | {"kind": kind}
 
 
-def _choice(key: str, given: str, options: tuple[str, str], method: str) -> str:
-    default, papers = options
-    if method == "paper" and given not in ("", papers):
-        raise BadKey(key, f"is `{papers}` in the paper. To change it, write `method: network`.")
-    return papers if method == "paper" else given or default
+def _choice(key: str, given: str, choice: _Choice, method: str) -> str:
+    if method == "paper" and given not in ("", choice.paper, choice.published):
+        raise BadKey(key, f"is `{choice.published}` in the paper. For `{given}`, write `method: network`.")
+    return given or (choice.paper if method == "paper" else choice.network)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +109,7 @@ class NetworkRecipe(Keys):
     batch: Annotated[WholeNumber, between(1, 10**6, "Correct it.")]
     epochs: Annotated[WholeNumber, between(1, 10**5, "Correct it.")]
     learning_rate: Annotated[Number, between(1e-7, 1, "Correct it.")]
-    activation: Annotated[str, one_of(*_ACTIVATIONS)] = ""
+    activation: Annotated[str, one_of(*_ACTIVATION.values)] = ""
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> Self:
@@ -127,7 +146,7 @@ class Recipe(Keys):
     run_names: Annotated[tuple[str, ...], AfterValidator(_run_names)] = field(
         default_factory=lambda: tuple(flamingo.runs()), metadata={"alias": "runs"}
     )
-    z_range: Annotated[NumberPair, between(0.05, 1.5, "Give redshifts."), AfterValidator(_in_order)]
+    z_range: Annotated[NumberPair, between(0.05, 1.65, "Give redshifts."), AfterValidator(_in_order)]
     hod_ranges: Annotated[
         dict[str, NumberPair],
         BeforeValidator(lambda values: respelled(values, HOD_RANGE_NAMES)),
@@ -135,26 +154,52 @@ class Recipe(Keys):
     ]
     hods_per_shell: Annotated[WholeNumber, between(1, 10**4, "Correct it.")]
     network: NetworkRecipe
-    features: Annotated[str, one_of(*_CHOICES["features"])] = ""
-    target: Annotated[str, one_of(*_CHOICES["target"])] = ""
-    prior: Annotated[str, one_of(*_CHOICES["prior"])] = ""
-    error: Annotated[str, one_of(*_CHOICES["error"])] = ""
-    cosmology: Annotated[str, one_of(*_CHOICES["cosmology"])] = ""
+    retraining: NetworkRecipe | None = None
+    components: Annotated[WholeNumber, between(1, 30, "The paper has 6.")] = 6
+    features: Annotated[str, one_of(*_CHOICES["features"].values)] = ""
+    target: Annotated[str, one_of(*_CHOICES["target"].values)] = ""
+    prior: Annotated[str, one_of(*_CHOICES["prior"].values, "simulated")] = ""
+    error: Annotated[str, one_of(*_CHOICES["error"].values)] = ""
+    cosmology: Annotated[str, one_of(*_CHOICES["cosmology"].values)] = ""
+    scatter: Annotated[str, one_of(*_CHOICES["scatter"].values)] = ""
+    galaxy_fit: Annotated[str, one_of(*_CHOICES["galaxy_fit"].values)] = ""
 
     @model_validator(mode="after")
     def _completed(self) -> Self:
-        shells = len(self.run_names) * len(self.redshifts)
+        from_gas = self.source["kind"] == "gas_model"
+        shells = len(self.redshifts) * (1 if from_gas else len(self.run_names))
         if shells * self.hods_per_shell > _MAX_SAMPLES:
             raise BadKey(
                 "hods_per_shell",
                 f"makes {shells * self.hods_per_shell:,} samples in the {shells} shells of all runs. "
                 f"Give at most {_MAX_SAMPLES // shells}.",
             )
-        activation = _choice("network.activation", self.network.activation, _ACTIVATIONS, self.method)
-        choices: dict = {
-            key: _choice(key, getattr(self, key), both, self.method) for key, both in _CHOICES.items()
+        networks: dict = {
+            key: replace(
+                each, activation=_choice(f"{key}.activation", each.activation, _ACTIVATION, self.method)
+            )
+            for key, each in (("network", self.network), ("retraining", self.retraining))
+            if each
         }
-        return replace(self, network=replace(self.network, activation=activation), **choices)
+        choices: dict = {
+            key: _choice(key, getattr(self, key), each, self.method) for key, each in _CHOICES.items()
+        }
+        if from_gas:
+            choices |= self._gas_model_choices()
+        elif self.prior == "simulated":
+            raise BadKey("prior", "is `simulated`, which needs `source: {kind: gas_model}`.")
+        return replace(self, **networks, **choices)
+
+    def _gas_model_choices(self) -> dict[str, str]:
+        """A gas model has no runs to leave out or to rank, so it leaves fewer choices."""
+        if self.method == "paper":
+            raise BadKey("method", "is `paper`, which trains on FLAMINGO's runs. Write `method: network`.")
+        if self.run_names != tuple(flamingo.runs()):
+            raise BadKey("runs", "has no meaning with `source.kind: gas_model`. Remove it.")
+        for key, value in _GAS_MODEL_CHOICES.items():
+            if getattr(self, key) not in ("", value):
+                raise BadKey(key, f"must be `{value}` with `source.kind: gas_model`. Remove it.")
+        return _GAS_MODEL_CHOICES
 
     def as_mapping(self) -> dict[str, Any]:
         """For a model file. It keeps the recipe's file name, but not the folder that it was in."""
@@ -162,9 +207,17 @@ class Recipe(Keys):
 
     @staticmethod
     def from_mapping(mapping: Mapping[str, Any]) -> "Recipe":
-        """The inverse of `as_mapping`. It is not checked again."""
-        rebuilt = {"path": Path(mapping["path"]), "network": NetworkRecipe(**mapping["network"])}
-        return Recipe(**{**mapping, **rebuilt})
+        """The inverse of `as_mapping`. It is not checked again. Choices that an older file lacks are the paper's."""
+        networks = {
+            key: NetworkRecipe(**mapping[key]) for key in ("network", "retraining") if mapping.get(key)
+        }
+        rebuilt = {"path": Path(mapping["path"]), **networks}
+        return Recipe(**{**{key: each.published for key, each in _CHOICES.items()}, **mapping, **rebuilt})
+
+    @property
+    def for_retraining(self) -> "Recipe":
+        """The recipe of the many networks that are trained without a run or a feature, to measure errors."""
+        return replace(self, network=self.retraining or self.network)
 
     @property
     def runs(self) -> tuple[flamingo.Run, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.signal import savgol_filter
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.models.network.basis import SuppressionBasis
+from cobaya_ksz.models.network.basis import SuppressionBasis, table_weights
 from cobaya_ksz.models.network.perceptron import Perceptron
 from cobaya_ksz.physics.cosmology import CosmologyParameters
 from cobaya_ksz.physics.interpolation import RGrid
@@ -15,7 +15,6 @@ from cobaya_ksz.training.recipe import Recipe
 from cobaya_ksz.training.tensorflow_fit import fit_perceptron
 from cobaya_ksz.training.training_set import TrainingSet
 
-COMPONENTS = 6
 K_PER_MPC = np.geomspace(0.01, 8, 200)
 
 
@@ -61,29 +60,28 @@ def smoothed_curves(training_set: TrainingSet) -> Array:
     return target
 
 
-def own_redshift(training_set: TrainingSet) -> NetworkTarget:
-    """The paper's target (its section II.2)."""
+def own_redshift(training_set: TrainingSet, count: int = 6) -> NetworkTarget:
+    """The paper's target (its section II.2), in `count` components."""
     from sklearn.decomposition import PCA
 
     curves = smoothed_curves(training_set)
-    pca = PCA(COMPONENTS, svd_solver="full").fit(curves)
+    pca = PCA(count, svd_solver="full").fit(curves)
     size = np.sqrt(pca.explained_variance_[0])
     grid = RGrid(np.zeros(1), K_PER_MPC / CosmologyParameters().h)
     basis = SuppressionBasis(grid, pca.mean_[None], size * pca.components_[:, None])
     return NetworkTarget(basis, pca.transform(curves) / size, curves)
 
 
-def all_redshifts(training_set: TrainingSet) -> NetworkTarget:
-    """The whole table R(k, z) of each sample's run."""
+def all_redshifts(training_set: TrainingSet, count: int = 6) -> NetworkTarget:
+    """The whole table R(k, z) of each sample's run, in at most `count` components."""
     weights, z, k = training_set.samples.weights, training_set.R_z, training_set.R_k_h_per_Mpc
     run_R = training_set.run_R.reshape(len(training_set.runs), -1)
     centred = weights - weights.mean(axis=0)
-    # The runs differ most where no survey looks. Those parts must not use up the components.
-    importance = np.outer(np.where(z <= 1.5, 1, 0.3), np.where(k <= 10.1, 1, 0.2)).ravel()
+    importance = table_weights(training_set.grid).ravel()
     variance, mixtures = np.linalg.eigh(centred.T @ centred / len(centred))
     spread = (mixtures * np.sqrt(variance.clip(0))).T @ run_R
     _, sizes, directions = np.linalg.svd(spread * importance, full_matrices=False)
-    directions = directions[:COMPONENTS][sizes[:COMPONENTS] > 1e-4 * sizes[0]]
+    directions = directions[:count][sizes[:count] > 1e-4 * sizes[0]]
     mean = (weights.mean(axis=0) @ run_R).reshape(len(z), len(k))
     components = (directions * sizes[0] / importance).reshape(-1, len(z), len(k))
     coefficients = centred @ (run_R * importance) @ directions.T / sizes[0]

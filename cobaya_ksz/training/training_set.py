@@ -1,4 +1,4 @@
-"""The training set that both sources write, and its file."""
+"""The training set that every source writes, and its file."""
 
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.io.archive import read_archive, write_archive
 from cobaya_ksz.models.interface import MODEL_ELL
+from cobaya_ksz.models.network.scatter import galaxy_scatter, ksz_scatter
 from cobaya_ksz.physics.cosmology import CosmologyParameters
 from cobaya_ksz.physics.flamingo import Run
 from cobaya_ksz.physics.interpolation import RGrid, spline_matrix
@@ -21,7 +22,8 @@ _FORMAT_VERSION = 1
 class Samples:
     """Galaxy samples, each in one standard shell. Every array has the sample as its first axis.
 
-    Both sources give each sample one run. A stored set may also mix runs, with halo-model settings of its own.
+    The halo model and the lightcones give each sample one run. A gas model's draws mix their mean and principal
+    components, which stand in for the runs. A stored set may also mix runs, with halo-model settings of its own.
     """
 
     z: Array
@@ -80,7 +82,7 @@ class Samples:
 class TrainingSet:
     """Spectra of many galaxy samples, and R(k, z) of the runs that they come from."""
 
-    source: str  # "halo_model" or "lightcones"
+    source: str  # "halo_model", "lightcones" or "gas_model"
     provenance: dict[str, Any]
     runs: tuple[Run, ...]
     setting_names: tuple[str, ...]
@@ -94,6 +96,19 @@ class TrainingSet:
     def subset(self, index: Array) -> "TrainingSet":
         """The same set with only the samples that `index` picks."""
         return replace(self, samples=self.samples[index])
+
+    def with_scatter(self, rng: np.random.Generator) -> "TrainingSet":
+        """The same set with spectra as rough as measured ones may be. One that already has them is unchanged."""
+        if "scatter" in self.provenance:
+            return self
+        samples = self.samples
+        cl_bb = samples.cl_bb * ksz_scatter(self.ell_bb, len(samples), rng)
+        cl_gg = samples.cl_gg * galaxy_scatter(self.ell_gg, len(samples), rng)
+        return replace(
+            self,
+            provenance=self.provenance | {"scatter": "the halo model's errors, and a lightcone's noise"},
+            samples=replace(samples, cl_bb=cl_bb.astype(np.float32), cl_gg=cl_gg.astype(np.float32)),
+        )
 
     @property
     def grid(self) -> RGrid:

@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import least_squares
 
 from cobaya_ksz.models.network.cubics import continued_basis, cubic_basis, fit_cubic
+from cobaya_ksz.models.runs import gas_model, run_spectra
 from cobaya_ksz.physics.ranges import GG_RANGE
 
 
@@ -17,6 +18,16 @@ def test_cubic_minimises_equation_18():
         lambda a: np.sqrt(2 * bands + 1) * (np.exp(a @ cubic_basis(bands)) / binned - 1), [-12, 0, 0, 0]
     )
     assert fit_cubic(ell, spectrum(ell)[None], GG_RANGE)[0] == pytest.approx(direct.x, abs=2e-4)
+
+
+@pytest.mark.parametrize("z", [0.225, 0.625, 1.275])
+def test_the_even_cubic_follows_a_galaxy_spectrum_about_as_well_as_the_papers(z):
+    """The paper finds about 10%. With Eq. 18's weights, ours misses by a factor of two at ell = 50 and z = 0.6."""
+    ell, hod = np.geomspace(*GG_RANGE, 96), np.array([[12.85, 14.05, 0.1, 0.75, 1.5, 0.9]])
+    cl_gg = run_spectra("L1_m9", gas_model().cosmology, z, hod, ell_bb=ell, ell_gg=ell)[1]
+    misfit = np.exp(fit_cubic(ell, cl_gg, GG_RANGE, even=True) @ cubic_basis(ell)) / cl_gg - 1
+    assert np.sqrt(np.mean(misfit**2)) < 0.1
+    assert np.abs(misfit).max() < 0.2
 
 
 def test_coarse_and_fine_tables_agree():

@@ -1,10 +1,15 @@
-"""Files of format 1 open, and give what they gave. `tests/data/format_1/README.md` says where they come from."""
+"""Files of formats 1 and 2 open, and give what they gave. The READMEs beside them say where they come from."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from cobaya_ksz import InputError, fit, load_model
+from cobaya_ksz import InputError, fit, load_measurement, load_model
+from cobaya_ksz.inference.analysis import Analysis
+from cobaya_ksz.measurement import Gaussian, HODPrior
 from cobaya_ksz.models.model_file import save_model
+from cobaya_ksz.physics.hod import HOD_NAMES
 from cobaya_ksz.training.recipe import Recipe
 
 
@@ -63,3 +68,38 @@ def test_a_missing_entry_is_named(stored, tmp_path):
         np.savez(tmp_path / "bad.npz", **{key: contents[key] for key in contents if key != "prior.shared"})
     with pytest.raises(InputError, match="lacks 'prior.shared'"):
         load_model(tmp_path / "bad.npz")
+
+
+@pytest.mark.parametrize(
+    ("name", "by_hod", "size", "R", "chi2"),
+    [
+        ("paper", False, 4, [0.966781, 0.858634, 0.970026, 0.855533], 13.2007),
+        ("paper", True, 8, [0.967187, 0.860603, 0.970444, 0.85795], 15.7878),
+        ("gaussian", False, 6, [0.968822, 0.869164, 0.972083, 0.866639], 4.31496),
+        ("gaussian", True, 10, [0.968253, 0.87407, 0.971649, 0.875754], 16.4083),
+    ],
+)
+def test_format_2_gives_the_same_R_and_chi2_at_a_point(root, stored, name, by_hod, size, R, chi2):
+    mock = load_measurement(stored / "bandpowers.yaml")
+    if by_hod:
+        hod = (Gaussian(mean, 0.03) for mean in (12.85, 14.05, 0.2, 0.9, 0.8, 0.85))
+        prior = HODPrior(dict(zip(HOD_NAMES, hod, strict=True)))
+        mock = replace(mock, galaxies=replace(mock.galaxies, clustering=prior))
+    prediction = Analysis.from_files(mock, root / f"tests/data/format_2/{name}.npz").in_cosmology()
+    theta = prediction.problem.to_theta(0.3 * np.cos(np.arange(size)))
+    assert prediction.R(theta[None], [1, 5], [0, 0.6]).ravel() == pytest.approx(R, abs=1e-5)
+    assert prediction.terms(theta).chi2 == pytest.approx(chi2, abs=0.02)
+
+
+def test_a_network_of_format_2_keeps_its_recipe_and_says_what_it_cannot_know(root, stored):
+    model = load_model(root / "tests/data/format_2/paper.npz")
+    recipe = Recipe.from_mapping(model.record["recipe"])
+    assert (recipe.prior, recipe.cosmology, recipe.scatter, recipe.galaxy_fit) == (
+        "box",
+        "own",
+        "none",
+        "modes",
+    )
+    notes = " ".join(fit(stored / "bandpowers.yaml", model, samples=200).notes())
+    assert "leaves out the network's own and the halo model's" in notes
+    assert "off its training set is not known" in notes

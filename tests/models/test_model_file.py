@@ -58,7 +58,7 @@ def test_altered_file(shipped, tmp_path, change, message):
 
 
 def test_missing_file():
-    with pytest.raises(InputError, match="Give default, wide, paper or the path"):
+    with pytest.raises(InputError, match="Give default, wide, paper, network or the path"):
         load_model("defualt")
 
 
@@ -71,7 +71,7 @@ def test_R_beyond_the_tables():
         runs.grid.resample(runs.R, [np.nan], [0])
 
 
-@pytest.mark.parametrize("name", ["default", "paper"])
+@pytest.mark.parametrize("name", ["default", "paper", "network"])
 def test_a_fit_needs_no_training_library_and_no_sampler(example, name):
     code = "import sys, cobaya_ksz; cobaya_ksz.fit(*sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.run(
@@ -91,4 +91,5 @@ def test_network_is_a_plain_perceptron(root, name):
         hidden = np.maximum(hidden @ weight + bias, 0) if name == "paper" else np.tanh(hidden @ weight + bias)
     expected = hidden @ network.weights[-1] + network.biases[-1] + x @ network.linear
     assert network(x) == pytest.approx(expected, abs=1e-9)
+    assert network.bulk(x[:1]) == pytest.approx(expected[:1], abs=1e-3)
     assert network.bulk(x) == pytest.approx(expected, abs=1e-3)

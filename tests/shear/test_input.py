@@ -229,7 +229,15 @@ def test_cobaya_install_keeps_nothing_of_a_wrong_or_missing_file(wanted, served,
 
 @pytest.mark.parametrize(
     "name",
-    ["des_y3_ksz", "des_y3_paper", "des_y3_hmcode", "des_y3_cuts", "kids_1000_ksz", "kids_1000_hmcode"],
+    [
+        "des_y3_ksz",
+        "des_y3_paper",
+        "des_y3_network",
+        "des_y3_hmcode",
+        "des_y3_cuts",
+        "kids_1000_ksz",
+        "kids_1000_hmcode",
+    ],
 )
 def test_each_shipped_input_has_a_covmat_of_its_parameters(name, root):
     info = yaml_load_file(str(root / "yaml" / f"{name}.yaml"))

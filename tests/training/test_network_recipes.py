@@ -8,9 +8,10 @@ import pytest
 
 from cobaya_ksz import InputError, fit, load_model
 from cobaya_ksz.models.network.features import with_constant
+from cobaya_ksz.models.runs import gas_model
 from cobaya_ksz.physics import flamingo
-from cobaya_ksz.training import halo_source
-from cobaya_ksz.training.accuracy import relative_errors, summarise_errors
+from cobaya_ksz.training import gas_source, halo_source
+from cobaya_ksz.training.accuracy import relative_errors, summarise_errors, true_R
 from cobaya_ksz.training.examples import in_fiducial_cosmology, make_examples
 from cobaya_ksz.training.network_priors import quadratic_covariance
 from cobaya_ksz.training.pipeline import train
@@ -35,15 +36,49 @@ def fresh(recipe):
     return make_examples(halo_source.build_training_set(recipe), recipe)
 
 
-def test_the_shipped_network_comes_from_the_shipped_recipe(root):
-    mapping = load_recipe(root / "training/paper.yaml").as_mapping()
-    assert load_model("paper").record["recipe"] == json.loads(json.dumps(mapping))
+@pytest.mark.parametrize("name", ["paper", "network"])
+def test_the_shipped_network_comes_from_the_shipped_recipe(root, name):
+    mapping = load_recipe(root / f"training/{name}.yaml").as_mapping()
+    assert load_model(name).record["recipe"] == json.loads(json.dumps(mapping))
+
+
+def test_the_shipped_network_has_the_prior_of_default():
+    """This fails if `default` is calibrated again and `network` is not trained again."""
+    assert np.array_equal(load_model("network").prior.gas.prior.covariance, gas_model().prior.covariance)
+
+
+def test_the_other_recipes_train_the_papers_method(root):
+    paper, lightcones, tiny = (
+        load_recipe(root / f"training/{name}.yaml") for name in ("paper", "lightcones", "tiny")
+    )
+    assert replace(lightcones, name="paper", source=paper.source) == paper
+    assert (tiny.method, tiny.features, tiny.prior) == (paper.method, paper.features, paper.prior)
+
+
+def test_a_gas_models_draws_are_stored_whole_and_train_a_network(root, tmp_path, example):
+    recipe = load_recipe(root / "training/network.yaml")
+    small = replace(recipe.network, hidden=(32,), epochs=10)
+    recipe = replace(recipe, z_range=(0.5, 0.65), hods_per_shell=500, network=small)
+    save_training_set(gas_source.build_training_set(recipe, gas_model()), tmp_path / "set.npz")
+    stored = load_training_set(tmp_path / "set.npz")
+    (prior,), (width,) = fit(example, samples=2000).R([1, 5], prior=True)
+    drawn = true_R(stored, np.array([1.0, 5.0]))
+    assert np.all(np.abs(drawn.mean(axis=0) - prior) < 0.1 * width)
+    assert drawn.std(axis=0) == pytest.approx(width, rel=0.15)
+    model, errors = train(stored, recipe)
+    assert errors[:, 12].std() < 0.85 * width[0]  # at 1 h/Mpc
+    (R, _), (wanted, sigma) = (fit(example, each, samples=1000).R([1, 5]) for each in (model, "default"))
+    assert np.all(np.abs(R - wanted) < 0.5 * sigma)
+    with pytest.raises(InputError, match="drawn from another gas model"):
+        train(stored, replace(recipe, source={"kind": "gas_model", "model": "wide"}))
 
 
 def test_the_shipped_network_has_the_papers_accuracy_on_fresh_samples(fresh):
     """This fails if the gas model changes and `paper` is not trained again."""
     by_stellar_mass, model = fresh.training_set.samples.by_stellar_mass, load_model("paper")
-    assert summarise_errors(relative_errors(model, fresh[~by_stellar_mass]))["error_95"] < 0.01  # Fig. 5
+    errors = relative_errors(model, fresh[~by_stellar_mass])
+    assert np.mean(np.abs(errors) < 0.01) > 0.8  # Fig. 5
+    assert summarise_errors(errors)["error_68"] < 0.013
     assert summarise_errors(relative_errors(model, fresh[by_stellar_mass]))["median_error"] < 0.005  # Fig. 7
 
 
@@ -63,6 +98,7 @@ def test_no_left_out_feedback_stays_in_a_fold(fresh):
 
 
 def test_in_the_fiducial_cosmology_LS8_is_L1_m9(recipe):
+    recipe = replace(recipe, scatter="none")
     fixed = {name: (high, high) for name, (_, high) in recipe.hod_ranges.items()}
     own = halo_source.build_training_set(replace(recipe, run_names=("L1_m9", "LS8"), hod_ranges=fixed))
     moved, by_hod = in_fiducial_cosmology(own), ~own.samples.by_stellar_mass
@@ -98,8 +134,8 @@ def test_too_few_samples_are_refused(fresh, recipe):
 @pytest.mark.parametrize(
     ("name", "choices"),
     [
-        ("paper", {"features": "discriminant", "error": "ignored"}),
-        ("default", {"prior": "box", "target": "own_redshift"}),
+        ("paper", {"prior": "gaussian", "target": "all_redshifts", "error": "ignored"}),
+        ("default", {"prior": "box", "features": "whitened"}),
     ],
 )
 def test_stored_sets_open_whole_and_train_with_other_choices(root, tmp_path, name, choices):

@@ -49,51 +49,46 @@ def test_training_set_opens_whole(tiny, tmp_path):
 
 def test_validation_of_the_tiny_model(tiny):
     words = ["--model", f"{tiny}.npz", "--training-set", f"{tiny}_set.npz", "--mocks", "4", "--epochs", "4"]
-    parts = ["fig2", "fig3", "test_set", "stellar_mass", "wings", "lift", "coverage", "ablations"]
+    parts = ["fig2", "fig3", "test_set", "stellar_mass", "wings", "lift", "coverage"]
     assert main(["validate", *words, "--only", *parts, "-o", f"{tiny}_v"]) == 0
     report = json.loads(tiny.with_name("tiny_v.json").read_text())
-    assert len(list(tiny.parent.glob("tiny_v_*.png"))) == 6
+    assert len(list(tiny.parent.glob("tiny_v_*.png"))) == 5
     assert report["measured_on"] == "halo_model"
     assert report["test_set"] == pytest.approx(load_model(f"{tiny}.npz").record["validation"]["test_set"])
     assert report["fig2"]["correlation"] > 0.8
     assert report["wings"]["rms_error_of_stacks"] < 0.01
-    assert report["ablations"]["no a_bb"]["error_68"] > 2 * report["test_set"]["error_68"]
+    assert np.max(report["lift"]["rms_error"], axis=0)[0] < 0.01
     stacks = report["coverage"]["stacks, S/N 15"]  # most mocks' HOD errors reach beyond these narrow ranges
     # The rms of four honest pulls exceeds 2.2 once in a thousand.
     assert np.all(np.less(stacks["rms_error"], 2.2 * np.array(stacks["rms_quoted"])))
 
 
-def test_paper_method_end_to_end(root, tmp_path, example):
-    text = (
-        (root / "training/paper.yaml")
-        .read_text()
-        .replace("[1024, 1024], batch: 8, epochs: 60", "[64, 64], batch: 32, epochs: 25")
-    )
-    recipe = tmp_path / "small.yaml"
-    recipe.write_text(
-        text.replace("[0.2, 1.25]", "[0.5, 0.65]") + "runs: [L1_m9, Planck, fgas-4sigma, fgas-8sigma, Jet]\n"
-    )
-    assert main(["train", str(recipe), "-o", str(tmp_path / "small")]) == 0
-    model = load_model(tmp_path / "small.npz")
-    assert model.to_inputs.matrix.shape == (9, 9)
-    assert model.record["validation"]["test_set"]["error_68"] < 0.015
-    assert fit(example, model).R(1.0)[0].item() == pytest.approx(0.979, abs=0.02)
-    words = [
-        "--model",
-        str(tmp_path / "small.npz"),
-        "--epochs",
-        "5",
-        "--mocks",
-        "5",
-        "-o",
-        str(tmp_path / "v"),
-    ]
-    assert main(["validate", *words, "--only", "test_set", "lift", "ablations", "leave_out"]) == 0
-    report = json.loads((tmp_path / "v.json").read_text())
-    assert report["ablations"]["no a_bb"]["error_68"] > 1.5 * report["ablations"]["no a_gg"]["error_68"]
-    assert report["leave_out"]["runs"]["Planck"]["removed_from_training"] == ["L1_m9", "Planck"]
-    assert report["leave_out"]["runs"]["Jet"]["median_error"] > 3 * report["test_set"]["median_error"]
-    assert np.max(report["lift"]["rms_error"], axis=0)[0] < 0.01
+def test_each_run_comes_back_and_has_its_own_coverage(tiny):
+    words = ["--model", f"{tiny}.npz", "--training-set", f"{tiny}_set.npz", "--mocks", "9", "--epochs", "3"]
+    assert main(["validate", *words, "--only", "each_run", "-o", f"{tiny}_runs"]) == 0
+    runs = json.loads(tiny.with_name("tiny_runs.json").read_text())["each_run"]
+    assert [each["mocks"] for each in runs.values()] == [1] * 9
+    for name in ("L1_m9", "fgas-8sigma", "Jet"):
+        assert np.all(np.abs(runs[name]["noise_free_error_in_sigma"]) < 1.3)
+
+
+def test_one_command_makes_the_papers_figures(tiny):
+    words = ["--model", f"{tiny}.npz", "--training-set", f"{tiny}_set.npz", "--epochs", "8"]
+    assert main(["figures", *words, "-o", f"{tiny}_f"]) == 0
+    drawn = {path.stem.removeprefix("tiny_f_fig") for path in tiny.parent.glob("tiny_f_*.png")}
+    assert drawn == {"2", "3", "5", "6", "7", "8", "9", "10"}
+    report = json.loads(tiny.with_name("tiny_f.json").read_text())
+    assert report["fig6"]["runs"]["Planck"]["removed_from_training"] == ["L1_m9", "Planck"]
+    assert report["fig6"]["runs"]["Jet"]["median_error"] > 3 * report["fig5"]["median_error"]
+    assert report["fig10"]["no a_bb"]["error_68"] > 1.5 * report["fig10"]["no a_gg"]["error_68"]
+    one_shell, eight_shells = report["fig8"].values()
+    assert eight_shells / one_shell == pytest.approx(8**0.5, rel=0.05)
+    assert report["fig9"]["R"][0] == pytest.approx(0.979, abs=2 * report["fig9"]["R_sigma"][0])
+
+
+def test_the_figures_need_a_network_of_flamingos_runs(capsys):
+    assert main(["figures", "--model", "network"]) == 2
+    assert "Give paper" in capsys.readouterr().err
 
 
 def test_a_test_of_networks_names_the_model_to_use(capsys):
@@ -105,19 +100,21 @@ def test_a_test_of_networks_names_the_model_to_use(capsys):
     ("old", "new", "message"),
     [
         ("hods_per_shell:", "hod_per_shell:", "Did you mean `hods_per_shell`"),
-        ("method: network", "method: default", "`default`, which is now `network`"),
+        ("method: paper", "method: default", "`default`, which is now `network`"),
         ("seed: 1", "seed: 1\nworlds: 200", "`worlds` is gone"),
         ("seed: 1", "seed: 1\ncosmologies: 3", "`cosmologies` is gone"),
-        ("seed: 1", "seed: 1\nprior: flat", "one of gaussian, box"),
+        ("seed: 1", "seed: 1\nprior: flat", "one of gaussian, runs, box"),
         ("hods_per_shell: 60", "hods_per_shell: 10000", "320,000 samples"),
-        ("[16]", "[8192, 8192]", "67,108,864 weights"),
-        ("[16]", str([4] * 17), "up to 16 layers"),
-        ("[16], batch: 64", "[4096], batch: 1000000", "`network.batch` is 1000000"),
+        ("[32, 32]", "[8192, 8192]", "67,108,864 weights"),
+        ("[32, 32]", str([4] * 17), "up to 16 layers"),
+        ("[32, 32], batch: 32", "[4096], batch: 1000000", "`network.batch` is 1000000"),
         ("Jet]", "Jets]", "`runs` holds 'Jets'"),
         ("[0.7, 1.0]", "[1.0, 0.7]", "hod_ranges.f_ic"),
         ("epochs: 20", "epochs: 0.5", "network.epochs"),
         ("halo_model}", "halo_model, nside: 4}", "source.nside"),
-        ("method: network", "method: paper\nprior: gaussian", "`prior` is `box` in the paper"),
+        ("seed: 1", "seed: 1\nprior: gaussian", "`prior` is `box` in the paper"),
+        ("method: paper", "method: network\nprior: simulated", "needs `source: {kind: gas_model}`"),
+        ("kind: halo_model", "kind: gas_model", "Write `method: network`"),
     ],
 )
 def test_faulty_recipe(root, tmp_path, capsys, old, new, message):

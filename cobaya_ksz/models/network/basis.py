@@ -25,6 +25,12 @@ class SuppressionBasis:
         """On `grid`. Shape (..., z, k)."""
         return self.mean + np.tensordot(coefficients, self.components, 1)
 
+    def coefficients(self, R: Array) -> Array:
+        """Those that fit tables of shape (row, z, k) best, weighted by `table_weights`. Shape (row, component)."""
+        weights = table_weights(self.grid)
+        components = (self.components * weights).reshape(len(self.components), -1)
+        return ((R - self.mean) * weights).reshape(len(R), -1) @ np.linalg.pinv(components)
+
     def at_all_redshifts(self, z: float, runs: Simulations, *, with_error: bool) -> "SuppressionBasis":
         """For a sample at `z`. `with_error` appends the lift's error, whose coefficients are unit normals."""
         if len(self.grid.z) > 1:
@@ -44,6 +50,11 @@ class SuppressionBasis:
             mixtures *= np.where(mixtures[0] < 0, -1, 1)
             components = np.concatenate([components, np.tensordot(mixtures.T[:_LIFT_ERROR_MODES], errors, 1)])
         return SuppressionBasis(grid, lifted[0], components)
+
+
+def table_weights(grid: RGrid) -> Array:
+    """Shape (z, k). Simulations differ most where no survey looks, and that must not use up the components."""
+    return np.outer(np.where(grid.z <= 1.5, 1, 0.3), np.where(grid.k_h_per_Mpc <= 10.1, 1, 0.2))
 
 
 def distinct_tables(runs: Simulations) -> Array:

@@ -29,18 +29,10 @@ class BoxPrior:
         """Whether the network's own error has parameters."""
         return len(self.error_covariance) > 0
 
-    def a_bb(self, signal: Array, galaxies: Array) -> Array:
-        """The cubic's coefficients, of shape (..., 4): the sampled ones themselves."""
-        return signal
-
     def clearances(self, inputs: Array) -> Array:
         """How far rows of the network's inputs lie inside each wall, in the box's widths. Shape (..., wall)."""
         place = (inputs - self.low) / (self.high - self.low)
         return np.concatenate([place, 1 - place], axis=-1)
-
-    def covers(self, draws: GalaxyDraws) -> Array:
-        """Marks every draw: the box sets no limit on an HOD's parameters."""
-        return np.ones(len(draws.weights), bool)
 
     def unknowns(
         self, draws: GalaxyDraws, domain: GalaxyDomain, to_inputs: Callable[[Array], Array]

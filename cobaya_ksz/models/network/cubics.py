@@ -23,13 +23,17 @@ def continued_basis(ell: Array) -> Array:
     return basis
 
 
-def fit_cubic(ell: Array, cl: Array, ell_range: tuple[int, int]) -> Array:
-    """The coefficients of Eq. 18, of shape (sample, 4), for positive spectra of shape (sample, ell)."""
+def fit_cubic(ell: Array, cl: Array, ell_range: tuple[int, int], *, even: bool = False) -> Array:
+    """The coefficients of Eq. 18, of shape (sample, 4), for positive spectra of shape (sample, ell).
+
+    Eq. 18 weighs each band by its number of modes. From ell = 50 to 6000, that gives 0.02% of the weight to
+    ell < 100, where the cubic is then free to miss by a factor of two. `even` weighs each step in ln(ell) alike.
+    """
     bands = np.arange(*ell_range, dtype=float).reshape(-1, BAND_WIDTH)
     # Averaging the interpolated spectrum over each band serves tables finer and coarser than the bands.
     to_bands = spline_matrix(np.log(bands), np.log(ell), degree=1, hold=False).mean(axis=1).T
     centres = np.exp(np.log(bands).mean(axis=1))
-    basis, weight = cubic_basis(centres), (2 * centres + 1) * BAND_WIDTH / 2
+    basis, weight = cubic_basis(centres), 1 / centres if even else (2 * centres + 1) * BAND_WIDTH / 2
     projector = np.linalg.solve((basis * weight) @ basis.T, basis * weight).T
     coefficients = []
     for start in range(0, len(cl), 2048):

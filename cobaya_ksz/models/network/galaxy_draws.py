@@ -14,6 +14,7 @@ from cobaya_ksz.models.gas.halo_model import galaxy_spectrum
 from cobaya_ksz.models.network.cubics import fit_cubic
 from cobaya_ksz.models.network.domain import GalaxyDomain
 from cobaya_ksz.models.network.features import galaxy_features
+from cobaya_ksz.models.network.unknowns import with_fixed_signs
 from cobaya_ksz.models.sample import GalaxySample, require_multipoles
 from cobaya_ksz.models.unit_normals import UnitNormals
 from cobaya_ksz.physics.cosmology import Cosmology
@@ -44,16 +45,19 @@ class GalaxyDraws:
         """Each draw along the principal axes of a_gg, in standard deviations. Shape (draw, 0 to 4)."""
         offsets = (self.features - self.mean) @ domain.whiten.matrix
         _, spread, axes = np.linalg.svd(offsets * np.sqrt(self.weights)[:, None], full_matrices=False)
-        # The sign of a singular vector is the library's whim, and a stored chain must keep its meaning.
-        axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
-        return offsets @ axes[spread > _LEAST_SPREAD].T / spread[spread > _LEAST_SPREAD]
+        return offsets @ with_fixed_signs(axes[spread > _LEAST_SPREAD]).T / spread[spread > _LEAST_SPREAD]
 
     def slopes(self, values: Array, domain: GalaxyDomain) -> Array:
         """Of values of shape (draw, n) in the `unit_normals`. Shape (unit normal, n)."""
         return (self.weights * self.unit_normals(domain).T) @ (values - self.weights @ values)
 
+    def unexplained_covariance(self, values: Array, domain: GalaxyDomain) -> Array:
+        """The covariance, of shape (n, n), of what the `slopes` miss of values of shape (draw, n)."""
+        left = values - self.weights @ values - self.unit_normals(domain) @ self.slopes(values, domain)
+        return (self.weights * left.T) @ left
 
-def from_hod(sample: GalaxySample, cosmology: Cosmology) -> GalaxyDraws:
+
+def from_hod(sample: GalaxySample, cosmology: Cosmology, domain: GalaxyDomain) -> GalaxyDraws:
     """Sobol draws from the HOD's prior, weighted by the likelihood of what else is known of the galaxies."""
     from scipy.stats import qmc
 
@@ -71,9 +75,8 @@ def from_hod(sample: GalaxySample, cosmology: Cosmology) -> GalaxyDraws:
             f"{sample.path}: {keys} leaves a network too little of `galaxies.hod`. Check them, widen their "
             "errors, or use the model `default`."
         )
-    a_gg = fit_cubic(
-        ELL_GG, galaxy_spectrum(model.halos, centrals[0].T, satellites[0].T, ELL_GG)[0], GG_RANGE
-    )
+    cl_gg = galaxy_spectrum(model.halos, centrals[0].T, satellites[0].T, ELL_GG)[0]
+    a_gg = fit_cubic(ELL_GG, cl_gg, GG_RANGE, even=domain.even_fit)
     hods = model.parameters(free)[0].T
     # The training set's masses are M200m in Msun/h.
     hods[:, :2] = np.interp(hods[:, :2], np.log10(model.hod_masses[0, 0]), np.log10(MASS_MSUN_H))
@@ -104,7 +107,9 @@ def from_spectrum(
     ell = spectrum.ell
     cl = spectrum.cl * sample.volume_Mpc3(cosmology) / cosmology.shell_volume_Mpc3(sample.z)
     shot_noise = np.concatenate([[0], np.geomspace(0.1, 1e4, 200) * np.interp(GG_RANGE[1], ell, cl)])
-    features = galaxy_features(fit_cubic(ell, cl + shot_noise[:, None], GG_RANGE), sample.z)
+    features = galaxy_features(
+        fit_cubic(ell, cl + shot_noise[:, None], GG_RANGE, even=domain.even_fit), sample.z
+    )
     inside = domain.contains(features)
     if inside[0]:
         return GalaxyDraws(features[:1], np.ones(1))

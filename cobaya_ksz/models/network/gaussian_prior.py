@@ -54,14 +54,6 @@ class GaussianPrior:
         """Whether the network's own error has parameters."""
         return self.covariance.shape[1] > 4
 
-    def a_bb(self, signal: Array, galaxies: Array) -> Array:
-        """The cubic's coefficients, of shape (..., 4), from whitened ones and the galaxies' (a_gg, z)."""
-        return self.whitening.a_bb(signal, galaxies)
-
-    def clearances(self, inputs: Array) -> Array:
-        """Shape (..., 0): a Gaussian has no walls."""
-        return inputs[..., :0]
-
     def covers(self, draws: GalaxyDraws) -> Array:
         """Marks the HODs within a tenth of each range of the training set."""
         assert draws.hods is not None
@@ -80,8 +72,9 @@ class GaussianPrior:
         values = np.column_stack([shifts[:, :4], draws.features, shifts[:, 4:]])
         by_hod = draws.slopes(values, domain)
         # What an uncertain HOD changes without changing a_gg joins the scatter.
-        left = shifts - draws.weights @ shifts - draws.unit_normals(domain) @ draws.slopes(shifts, domain)
-        covariance = np.einsum("p,paqb,q->ab", terms, tensor, terms) + (draws.weights * left.T) @ left
+        covariance = np.einsum("p,paqb,q->ab", terms, tensor, terms) + draws.unexplained_covariance(
+            shifts, domain
+        )
         factor = square_root(covariance)
         return Unknowns(
             unit_normals("spectrum", "s", 4) + unit_normals("clustering", "g", len(by_hod)),

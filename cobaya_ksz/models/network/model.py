@@ -10,11 +10,13 @@ from cobaya_ksz.measurement.types import GalaxySpectrum
 from cobaya_ksz.models.interface import BoundModel, Model, Observed, Signals
 from cobaya_ksz.models.network.basis import SuppressionBasis
 from cobaya_ksz.models.network.box_prior import BoxPrior
-from cobaya_ksz.models.network.domain import GalaxyDomain
-from cobaya_ksz.models.network.features import A_BB, GALAXIES, Whitening
+from cobaya_ksz.models.network.domain import GalaxyDomain, TrainedRegion
+from cobaya_ksz.models.network.features import A_BB, GALAXIES, Whitening, with_constant
 from cobaya_ksz.models.network.galaxy_draws import GalaxyDraws, from_hod, from_spectrum, require_covered
 from cobaya_ksz.models.network.gaussian_prior import GaussianPrior
 from cobaya_ksz.models.network.perceptron import Affine, Perceptron
+from cobaya_ksz.models.network.run_prior import RunPrior
+from cobaya_ksz.models.network.simulated_prior import SimulatedPrior
 from cobaya_ksz.models.network.unknowns import Unknowns, unit_normals
 from cobaya_ksz.models.network.wings import Wings, wing_terms
 from cobaya_ksz.models.sample import GalaxySample
@@ -24,6 +26,7 @@ from cobaya_ksz.physics.cosmology import Cosmology
 _SOURCES = {
     "halo_model": "halo-model spectra paired with FLAMINGO's measured R, not on lightcones",
     "lightcones": "lightcones",
+    "gas_model": "draws from a gas model's prior, not on lightcones",
 }
 
 
@@ -36,11 +39,12 @@ class NetworkModel(Model):
     to_inputs: Affine | Whitening
     network: Perceptron
     basis: SuppressionBasis
-    prior: BoxPrior | GaussianPrior
+    prior: BoxPrior | GaussianPrior | RunPrior | SimulatedPrior
     wings: Wings
     # A sampled error e becomes e + c e @ error_slope, where c is R's first coefficient. It takes many feedback
     # models to measure this, so only networks trained on mixed runs and stored in format 1 have it.
     error_slope: Array | None = None
+    region: TrainedRegion | None = None  # files of formats 1 and 2 do not record it
 
     @property
     def description(self) -> str:
@@ -48,8 +52,10 @@ class NetworkModel(Model):
 
     @property
     def caveats(self) -> tuple[str, ...]:
+        if self.source == "gas_model":
+            return ()
         missing = [] if self.prior.samples_error else ["the network's own"]
-        if self.source == "halo_model" and "settings" not in self.record["provenance"]:
+        if self.source == "halo_model" and not {"settings", "scatter"} & set(self.record["provenance"]):
             missing.append("the halo model's")
         error = f" Its error on R leaves out {' and '.join(missing)}." if missing else ""
         return (
@@ -61,6 +67,12 @@ class NetworkModel(Model):
         """C_bb of a standard shell on `MODEL_ELL`, from (a_bb, a_gg, z) along the last axis."""
         terms = wing_terms(self.to_inputs(features), self.domain.whiten(features[..., GALAXIES]))
         return np.exp(self.wings.ln_spectrum(features[..., A_BB], terms))
+
+    def coefficients(self, features: Array) -> Array:
+        """The network's output, of shape (..., component of `basis`), from (a_bb, a_gg, z) along the last axis."""
+        inputs = self.to_inputs(features)
+        outputs = self.network.bulk(inputs.reshape(-1, inputs.shape[-1])).astype(float)
+        return outputs.reshape(*inputs.shape[:-1], -1)
 
     def bind(self, observed: Observed) -> "BoundNetwork":
         for path, kind in observed.other_kinds.items():
@@ -74,32 +86,42 @@ class NetworkModel(Model):
                 f"{others[0].path}: model '{self.name}' is a network, which takes one galaxy sample, and these "
                 f"galaxies are not those of {sample.path}. Fit the files one by one, or use the model `default`."
             )
-        unknowns = self.prior.unknowns(self._galaxies(sample), self.domain, self.to_inputs)
+        sample.require_redshifts(
+            *self.domain.z_range,
+            model=self.name,
+            fix="Cut the sample to that range, use the model `default`, or train a network with a wider `z_range`.",
+        )
+        unknowns: Unknowns | None
+        if isinstance(self.prior, SimulatedPrior):
+            scaling = SignalScaling(sample, self.cosmology)
+            unknowns = self.prior.simulated_unknowns(
+                sample, self.domain, scaling.depth_factor, self.basis, self.coefficients
+            )
+        else:
+            draws = self._galaxies(sample)
+            scaling = SignalScaling(sample, self.cosmology)
+            unknowns = self.prior.unknowns(draws, self.domain, self.to_inputs)
         if unknowns is None:
             raise InputError(
                 f"{sample.path}: `galaxies` are outside the training set of model '{self.name}': its box prior "
                 "allows no signal with them. Use the model `default`."
             )
         basis = self.basis.at_all_redshifts(sample.z, self.simulations, with_error=self.prior.samples_error)
-        scaling = SignalScaling(sample, self.cosmology)
         return BoundNetwork(self, unknowns, basis, scaling, scaling.depth_factor)
 
     def _galaxies(self, sample: GalaxySample) -> GalaxyDraws:
-        sample.require_redshifts(
-            *self.domain.z_range,
-            model=self.name,
-            fix="Cut the sample to that range, use the model `default`, or train a network with a wider `z_range`.",
-        )
         clustering = sample.galaxies.clustering
         if clustering is None:
             raise InputError(
                 f"{sample.path}: model '{self.name}' is a network, which needs `galaxies.spectrum` or "
-                "`galaxies.hod`. Add one, or use the model `default`, for which a mean halo mass is enough."
+                "`galaxies.hod`. Add one, or use `network` or `default`, for which a mean halo mass is enough."
             )
         if isinstance(clustering, GalaxySpectrum):
             return from_spectrum(sample, clustering, self.cosmology, self.domain, model=self.name)
-        draws = from_hod(sample, self.cosmology)
-        inside = self.domain.contains(draws.features) & self.prior.covers(draws)
+        draws = from_hod(sample, self.cosmology, self.domain)
+        inside = self.domain.contains(draws.features)
+        if isinstance(self.prior, GaussianPrior):
+            inside &= self.prior.covers(draws)
         require_covered(sample, draws, inside, self.domain, model=self.name)
         return draws
 
@@ -124,7 +146,7 @@ class BoundNetwork(BoundModel):
         )
         self.n_suppression = len(self.parameters)
         self.grid = self.basis.grid
-        self.spectrum_covariance = self.model.wings.covariance
+        self.spectrum_covariance = (self.unknowns.wings or self.model.wings).covariance
 
     def in_cosmology(self, cosmology: Cosmology) -> "BoundNetwork":
         """C_bb takes the halo model's ratio, and 1 - R that of the baryon fraction."""
@@ -136,23 +158,32 @@ class BoundNetwork(BoundModel):
 
     def signals(self, theta: Array) -> Signals:
         features = self._features(theta)[0]
-        cl_bb = self.model.spectrum(features) * self.signal_factor
-        allowed = np.all(self.model.prior.clearances(self.model.to_inputs(features)) >= 0, axis=-1)
+        if self.unknowns.wings:
+            terms = with_constant(self.unknowns.terms(theta))
+            cl_bb = np.exp(self.unknowns.wings.ln_spectrum(features[..., A_BB], terms)) * self.signal_factor
+        else:
+            cl_bb = self.model.spectrum(features) * self.signal_factor
+        allowed = np.all(self._clearances(features) >= 0, axis=-1)
         return Signals(cl_bb[..., None, :], theta[..., :0], theta[..., :0], allowed)
 
     def clearances(self, theta: Array) -> Array:
-        return self.model.prior.clearances(self.model.to_inputs(self._features(theta)[0]))
+        return self._clearances(self._features(theta)[0])
+
+    def _clearances(self, features: Array) -> Array:
+        """Only a box has hard limits."""
+        prior = self.model.prior
+        return (
+            prior.clearances(self.model.to_inputs(features))
+            if isinstance(prior, BoxPrior)
+            else features[..., :0]
+        )
 
     def suppression(self, theta: Array) -> Array:
         features, bias = self._features(theta)
-        inputs = self.model.to_inputs(features)
-        coefficients = self.model.network.bulk(inputs.reshape(-1, inputs.shape[-1])).astype(float)
-        coefficients = coefficients.reshape(*inputs.shape[:-1], -1)
-        error, lift_error = np.split(
-            theta[..., len(self.unknowns.parameters) : self.n_suppression], [bias.shape[-1]], -1
-        )
+        coefficients = self.model.coefficients(features)
+        lift_error = theta[..., len(self.unknowns.parameters) + len(self.unknowns.error) : self.n_suppression]
         if bias.shape[-1]:
-            coefficients, error = coefficients + bias, error @ self.unknowns.error
+            coefficients, error = coefficients + bias, self.unknowns.sampled_error(theta)
             if self.model.error_slope is not None:
                 error += coefficients[..., :1] * (error @ self.model.error_slope)
             coefficients += error
@@ -160,8 +191,13 @@ class BoundNetwork(BoundModel):
             1 - self.basis.R(np.concatenate([coefficients, lift_error], axis=-1))
         )
 
+    def off_training_set(self, theta: Array) -> Array | None:
+        region = self.model.region
+        return None if region is None else ~region.contains(self.model.to_inputs(self._features(theta)[0]))
+
     def _features(self, theta: Array) -> tuple[Array, Array]:
         """(a_bb, a_gg, z), and the mean of the network's error."""
-        state = self.unknowns.centre + theta[..., : len(self.unknowns.parameters)] @ self.unknowns.loading
-        state[..., A_BB] = self.model.prior.a_bb(state[..., A_BB], state[..., GALAXIES])
+        state = self.unknowns.state(theta)
+        if isinstance(prior := self.model.prior, GaussianPrior):  # whose signal is whitened
+            state[..., A_BB] = prior.whitening.a_bb(state[..., A_BB], state[..., GALAXIES])
         return state[..., : GALAXIES.stop], state[..., GALAXIES.stop :]

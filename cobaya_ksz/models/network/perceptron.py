@@ -42,6 +42,8 @@ class Perceptron:
 
     def bulk(self, x: Array) -> Array:
         """In single precision and bounded memory, for many rows."""
+        if len(x) == 1 and self.activation == "relu":
+            return self._one_row(x[0].astype(np.float32))[None]
         result = np.empty((len(x), len(self.biases[-1])), np.float32)
         for start in range(0, len(x), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
@@ -68,6 +70,15 @@ class Perceptron:
             for depth in range(1, len(weights)):
                 biases[depth] += biases[depth - 1] @ weights[depth]
         return list(zip(weights, biases, strict=True))
+
+    def _one_row(self, x: Array) -> Array:
+        """A chain's step. Nine in ten ReLUs are off, and reading only the others' weights saves most of the time."""
+        hidden = x
+        for weight, bias in zip(self.weights, self.biases, strict=True):
+            on = np.flatnonzero(hidden)
+            output = hidden[on] @ weight[on] + bias
+            hidden = np.maximum(output, 0)
+        return output + x @ self.linear
 
     def _forward(self, x: Array, layers: list[tuple[Array, Array]]) -> Array:
         hidden = x

@@ -94,7 +94,13 @@ def _pooled(scores: list[dict[str, Array]]) -> Findings:
 def _suites(setup: GasSetup) -> Findings:
     if not setup.suites:
         return {"skipped": "it needs --suites"}
-    scores = {each.code: each.scores(population(each.fits, setup.shrinkage)) for each in setup.left_out}
+    return summarise_codes(
+        {each.code: each.scores(population(each.fits, setup.shrinkage)) for each in setup.left_out}
+    )
+
+
+def summarise_codes(scores: dict[str, dict[str, Array]]) -> Findings:
+    """The scores of each left-out code and test: pooled with noise, and for each code without."""
     section = {"all": _pooled(list(scores.values()))}
     for test in dict.fromkeys(test for tests in scores.values() for test in tests):
         own = {code: tests[test] for code, tests in scores.items() if test in tests}

@@ -79,6 +79,19 @@ class Case:
     z: dict[str, float]
     R: Array  # (z, k)
 
+    def scores(self, signal: Array, R: Array, whiten: Array) -> dict[str, Array]:
+        """For each test, rank, error and quoted error, of shape (observation, 3, k), by importance sampling.
+
+        A model's prior gives draws of the `signal`, of shape (draw, datum), and of R, of shape (draw, z, k).
+        """
+        white, found = signal @ whiten, {}
+        weights = softmax(self.observations @ whiten @ white.T - np.vecdot(white, white) / 2, axis=1)
+        for name, drawn, truth in zip(self.z, R.swapaxes(0, 1), self.R, strict=True):
+            mean = weights @ drawn
+            rows = weights @ (drawn < truth), mean - truth, np.sqrt(weights @ drawn**2 - mean**2)
+            found[name] = np.stack(rows, axis=1)
+        return found
+
 
 def _x_ray_case(
     model: GasModel, run: Measured, likelihood: RunLikelihood, rng: np.random.Generator
@@ -147,16 +160,8 @@ class LeftOutCode:
             key = case.probe, replace(case.likelihood.run, name=""), places
             if key not in predictions:
                 predictions[key] = self._predict(case, theta)
-            signal, R = predictions[key]
-            white, observed = (
-                signal @ case.problem.noise.whiten,
-                case.observations @ case.problem.noise.whiten,
-            )
-            weights = softmax(observed @ white.T - np.vecdot(white, white) / 2, axis=1)
-            for name, drawn, truth in zip(case.z, R.swapaxes(0, 1), case.R, strict=True):
-                mean = weights @ drawn
-                rows = weights @ (drawn < truth), mean - truth, np.sqrt(weights @ drawn**2 - mean**2)
-                scores[name].append(np.stack(rows, axis=1))
+            for name, rows in case.scores(*predictions[key], case.problem.noise.whiten).items():
+                scores[name].append(rows)
         return {name: np.array(each) for name, each in scores.items()}
 
     def _predict(self, case: Case, theta: Array) -> tuple[Array, Array]:

@@ -12,7 +12,6 @@ from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.forecast.noise import cmb_spectrum, instrument_noise
 from cobaya_ksz.inference.posterior import fit
-from cobaya_ksz.inference.projection import projection
 from cobaya_ksz.measurement import (
     Apertures,
     Bands,
@@ -28,6 +27,7 @@ from cobaya_ksz.models.network.model import NetworkModel
 from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
 from cobaya_ksz.physics.hod import HOD_LIMITS, HOD_NAMES
 from cobaya_ksz.physics.ranges import BB_RANGE
+from cobaya_ksz.probes.ksz import projection
 from cobaya_ksz.training.accuracy import true_R
 from cobaya_ksz.training.training_set import TrainingSet
 from cobaya_ksz.validation.coverage import SCORED_K_H_PER_MPC, score

@@ -1,26 +1,41 @@
 """The parts of `cobaya-ksz validate` for a network. Each returns its section of the report, and writes its figure."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from cobaya_ksz.inference.projection import projection
+from cobaya_ksz.inference.simulations import simulated_R
 from cobaya_ksz.models.network.basis import distinct_tables, lift_left_out
 from cobaya_ksz.models.network.model import NetworkModel
+from cobaya_ksz.models.network.simulated_prior import SimulatedPrior
+from cobaya_ksz.models.runs import gas_model, run_feedback
+from cobaya_ksz.models.sample import GalaxySample
+from cobaya_ksz.physics.constants import SHELL_DEPTH_Z
+from cobaya_ksz.physics.flamingo import FIDUCIAL_RUN
 from cobaya_ksz.plots.validation import plot_coverage, plot_error_panels, plot_errors
+from cobaya_ksz.probes.ksz import projection
+from cobaya_ksz.training import gas_source, halo_source
 from cobaya_ksz.training.accuracy import ACCURACY_K_H_PER_MPC, relative_errors, summarise_errors
 from cobaya_ksz.training.examples import Examples
 from cobaya_ksz.training.pipeline import fit_examples
 from cobaya_ksz.training.recipe import Recipe
-from cobaya_ksz.validation.coverage import summarise_scores
+from cobaya_ksz.training.training_set import TrainingSet
+from cobaya_ksz.validation.coverage import SCORED_K_H_PER_MPC, summarise_scores
+from cobaya_ksz.validation.gas_model.gas_parts import summarise_codes
+from cobaya_ksz.validation.gas_model.mocks import LRG_HOD, gas_spectrum, mock_stack, mock_survey
 from cobaya_ksz.validation.network import held_out, overview, retraining
+from cobaya_ksz.validation.network.each_run import recovery, with_feedback
+from cobaya_ksz.validation.network.left_out_suites import left_out_suite_scores
 from cobaya_ksz.validation.parts import Findings, Setup
 
 SIGNAL_TO_NOISE = (15, 50, 150)
 STACK_SIGNAL_TO_NOISE = 15
+_SMALL_LAYER = 64
+RETRAINING_PARTS = {"ablations", "leave_out", "suites", "fig6", "fig10"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +44,7 @@ class NetworkSetup(Setup):
     recipe: Recipe
     examples: Examples
     fold_size: int
+    suites: Sequence[Path]
 
 
 def _fig2(setup: NetworkSetup) -> Findings:
@@ -92,11 +108,15 @@ def _leave_out(setup: NetworkSetup) -> Findings:
     examples, rng, runs = setup.examples, setup.rng(), setup.examples.training_set.runs
     observe, count = partial(held_out.exact_bandpowers, signal_to_noise=50), -(-setup.mocks // len(runs))
     by_run, panels, scores, weights = {}, [], [], []
+    # A fold's own sampled error takes a network for each feedback model. Small ones are enough to measure it.
+    network = setup.recipe.network
+    small = replace(network, hidden=tuple(min(width, _SMALL_LAYER) for width in network.hidden))
+    recipe = replace(setup.recipe, retraining=small, error=setup.recipe.error if setup.mocks else "ignored")
     for fold in tqdm(retraining.folds(examples, setup.fold_size), desc="folds", disable=None):
         kept, errors = examples[fold.kept], {}
         if not kept.validation.any():
             continue
-        model = fit_examples(kept, setup.recipe)
+        model = fit_examples(kept, recipe)
         for run in fold.tested:
             unseen, name = examples[retraining.pure_samples(examples, run)], runs[run].name
             if not len(unseen):
@@ -147,9 +167,10 @@ def _coverage(setup: NetworkSetup) -> Findings:
     }
     stack = partial(held_out.exact_stack, signal_to_noise=STACK_SIGNAL_TO_NOISE, rng=rng)
     observers[f"stacks, S/N {STACK_SIGNAL_TO_NOISE}"] = stack
-    observers[f"stacks with an HOD, S/N {STACK_SIGNAL_TO_NOISE}"] = lambda one: held_out.with_hod(
-        stack(one), one, rng
-    )
+    if model.source != "gas_model":  # half of whose samples have no HOD of Eqs. 15 and 16
+        observers[f"stacks with an HOD, S/N {STACK_SIGNAL_TO_NOISE}"] = lambda one: held_out.with_hod(
+            stack(one), one, rng
+        )
     scores = {
         name: held_out.score_mocks(model, unseen, observe, setup.mocks, rng)
         for name, observe in observers.items()
@@ -171,6 +192,28 @@ def _coverage(setup: NetworkSetup) -> Findings:
     return {name: summarise_scores(values) for name, values in scores.items()}
 
 
+def _each_run(setup: NetworkSetup) -> Findings:
+    """With the bins, errors and galaxies of the first real measurement, or else of a mock stack."""
+    model, gas, rng = setup.model, gas_model(), setup.rng()
+    z = float(np.clip(0.7, *model.domain.z_range + np.array([0.5, -0.5]) * SHELL_DEPTH_Z))
+    hod = LRG_HOD if model.source == "gas_model" else model.domain.hod_range.mean(axis=0)
+    typical = gas_spectrum(gas, run_feedback(FIDUCIAL_RUN), z, gas.cosmology, hod)
+    template = setup.like[0] if setup.like else mock_stack(typical, z, gas.cosmology, hod=hod)
+    truths = simulated_R(gas, SCORED_K_H_PER_MPC, GalaxySample.of(template, gas.cosmology).z)
+    count = -(-setup.mocks // len(truths))
+    return {
+        name: recovery(model, with_feedback(template, run_feedback(name)), truth, count, rng)
+        for name, truth in zip(tqdm(gas.simulations.names, desc="runs", disable=None), truths, strict=True)
+    }
+
+
+def _suites(setup: NetworkSetup) -> Findings:
+    if not setup.suites:
+        return {"skipped": "it needs --suites"}
+    like = setup.like[0] if setup.like else mock_survey(gas_model(), (0.7,))[0]
+    return summarise_codes(left_out_suite_scores(setup.recipe, setup.suites, like, setup.rng()))
+
+
 NETWORK_PARTS: dict[str, Callable[[NetworkSetup], Findings]] = {
     "fig2": _fig2,
     "fig3": _fig3,
@@ -179,6 +222,22 @@ NETWORK_PARTS: dict[str, Callable[[NetworkSetup], Findings]] = {
     "wings": _wings,
     "lift": _lift,
     "coverage": _coverage,
+    "each_run": _each_run,
     "ablations": _ablations,
     "leave_out": _leave_out,
 }
+
+
+def parts_of(model: NetworkModel) -> dict[str, Callable[[NetworkSetup], Findings]]:
+    """The parts that suit a network. One that was trained on a gas model's prior has no runs to show or leave out."""
+    if model.source == "gas_model":
+        kept = ("test_set", "coverage", "each_run", "ablations")
+        return {name: NETWORK_PARTS[name] for name in kept} | {"suites": _suites}
+    return NETWORK_PARTS
+
+
+def rebuilt_set(model: NetworkModel, recipe: Recipe) -> TrainingSet:
+    """The training set of a network that was not trained on lightcones."""
+    if isinstance(model.prior, SimulatedPrior):
+        return gas_source.build_training_set(recipe, model.prior.gas)
+    return halo_source.build_training_set(recipe)

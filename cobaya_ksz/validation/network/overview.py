@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from cobaya_ksz.arrays import Array
-from cobaya_ksz.models.network.cubics import cubic_basis
+from cobaya_ksz.models.network.cubics import cubic_basis, fit_cubic
 from cobaya_ksz.models.network.model import NetworkModel
-from cobaya_ksz.physics.ranges import BB_RANGE
+from cobaya_ksz.physics.ranges import BB_RANGE, GG_RANGE
 from cobaya_ksz.plots.training_set import RunCurves, plot_scaling, plot_spectra
 from cobaya_ksz.training.accuracy import ACCURACY_K_H_PER_MPC, predicted_R, true_R
 from cobaya_ksz.training.examples import Examples
@@ -55,4 +55,11 @@ def spectra_and_suppression(model: NetworkModel, examples: Examples, path: Path)
     if not curves:
         return {"skipped": "the training set has no unmixed HOD samples"}
     plot_spectra(ell[inside], ACCURACY_K_H_PER_MPC, curves, path, title=f"Near z = 0.6; {model.description}")
-    return {"rms_misfit_of_cubic": float(np.sqrt(np.mean((curves[0].cubics / curves[0].spectra - 1) ** 2)))}
+    near = _nearest(examples, ~examples.training_set.samples.by_stellar_mass, 0.6, 1400).training_set
+    a_gg = fit_cubic(near.ell_gg, near.samples.cl_gg, GG_RANGE, even=model.domain.even_fit)
+    misfit = np.exp(a_gg @ cubic_basis(near.ell_gg)) / near.samples.cl_gg - 1
+    return {
+        "rms_misfit_of_cubic": float(np.sqrt(np.mean((curves[0].cubics / curves[0].spectra - 1) ** 2))),
+        "rms_misfit_of_galaxy_cubic": float(np.sqrt(np.mean(misfit**2))),
+        "largest_median_misfit_of_galaxy_cubic": float(np.abs(np.median(misfit, axis=0)).max()),
+    }

@@ -51,7 +51,7 @@ def ablation_errors(examples: Examples, recipe: Recipe, name: str) -> Array:
     # Whitening predicts a_bb from the galaxies. Without a_bb, only the galaxies are left to whiten.
     galaxies_alone = recipe.features == "whitened" and 0 not in ABLATIONS[name]
     to_inputs = Affine.whitening(fitted.features) if galaxies_alone else fit_inputs(fitted, recipe)
-    target = TARGETS[recipe.target](fitted.training_set)
+    target = TARGETS[recipe.target](fitted.training_set, recipe.components)
     network = target.fit(to_inputs(fitted.features), fitted.validation, recipe)
     R = R_at_own_redshift(target.basis, network(to_inputs(test.features)), test.training_set.samples.z)
     return R / true_R(test.training_set) - 1
