@@ -23,8 +23,7 @@ from cobaya_ksz.physics.cosmology import CosmologyParameters
 from cobaya_ksz.surrogate.learning import SlowModel
 from cobaya_ksz.surrogate.model import Trust
 from cobaya_ksz.surrogate.proposals import Proposals
-from cobaya_ksz.training.calibration.fits_file import read_fits
-from cobaya_ksz.training.calibration.population import build_model
+from cobaya_ksz.training.calibration.gas_recipe import Calibration, calibrate
 from cobaya_ksz.validation.gas_model.mocks import mock_stack
 
 ROOT, RUN = Path(__file__).parents[1], "Jet_fgas-4sigma"
@@ -97,7 +96,8 @@ def sample_S8(model: Model) -> np.ndarray:
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     with TemporaryDirectory() as name:
-        folder, model = Path(name), build_model(read_fits(), name="without FLAMINGO", leave_out=["FLAMINGO"])
+        folder = Path(name)
+        model = calibrate(Calibration(path=folder, name="without FLAMINGO", leave_out=("FLAMINGO",))).model
         save_model(model, folder / "model.npz")
         write_shear(folder, model)
         data = folder / "feedback.fits"

@@ -52,7 +52,7 @@ def survey(values: np.ndarray) -> fits.HDUList:
     )
 
 
-def main(path: Path) -> None:
+def main(path: Path, run: str = FIDUCIAL_RUN) -> None:
     demo = yaml_load_file(str(Path(__file__).parents[1] / "yaml/demo.yaml"))
     with TemporaryDirectory() as folder:
         survey(np.zeros(2 * len(PAIRS) * (len(EDGES_ARCMIN) - 1))).writeto(
@@ -66,7 +66,7 @@ def main(path: Path) -> None:
     model.logposterior({})
     k, z, power = model.provider.get_Pk_grid()
     runs, shear = gas_model().simulations, model.likelihood[SHEAR]
-    R = runs.grid.resample(runs.R[runs.names.index(FIDUCIAL_RUN)], k / (params["H0"] / 100), z)
+    R = runs.grid.resample(runs.R[runs.names.index(run)], k / (params["H0"] / 100), z)
     prediction = shear.analysis.prediction(shear.current_state["prediction"].line, power * R)
     survey(prediction(np.zeros(len(shear.analysis.parameters)))).writeto(path, overwrite=True)
 

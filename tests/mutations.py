@@ -33,7 +33,14 @@ MUTATIONS = [
         "(np.vecdot(unit, unit) -",
         "inference/test_sampler.py",
     ),
-    ("adapters/evaluation.py", "/ 2 - values[2]", "/ 2", "adapters/test_cosmology.py"),
+    ("adapters/evaluation.py", "/ 2 - ln_ratio", "/ 2", "adapters/test_cosmology.py"),
+    (
+        "adapters/evaluation.py",
+        "+ ln_correlation, derived",
+        "+ 0, derived",
+        "adapters/test_correlated_prior.py",
+    ),
+    ("training/calibration/population.py", "ddof=0) + within)", "ddof=0))", "training/test_population.py"),
     ("theory.py", "power * self.get_baryon_suppression(k, z)", "power", "adapters/test_spectra.py"),
 ]
 

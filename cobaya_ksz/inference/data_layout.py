@@ -101,6 +101,13 @@ class DataLayout:
         return {self.names[files[0]]: self.rows(files) for files in self.groups}
 
     @property
+    def cluster_rows(self) -> dict[str, Array]:
+        """The rows of each file without galaxies, such as one source of gas fractions, by its name."""
+        return {
+            name: self.rows([index]) for index, name in enumerate(self.names) if self.sample_of(index) < 0
+        }
+
+    @property
     def probe_rows(self) -> dict[str, Array]:
         """The rows of each probe that is there, by its name."""
         return {probe.name: self.rows(files) for probe, files in self.probes.items()}

@@ -145,9 +145,13 @@ class Posterior:
         )
 
     def tensions(self) -> dict[str, list[Tension]]:
-        """Under `probes` and `samples`: each of them against all the other data, if there are two or more."""
-        layout, model = self.analysis.layout, self.prediction.linearised
-        return {"probes": model.tensions(layout.probe_rows), "samples": model.tensions(layout.sample_rows)}
+        """Each part of the data against all the rest, where there are two or more of its sort.
+
+        The sorts are `probes`, galaxy `samples`, and `sources`, which are the files of gas or stellar fractions.
+        """
+        layout = self.analysis.layout
+        sorts = {"probes": layout.probe_rows, "samples": layout.sample_rows, "sources": layout.cluster_rows}
+        return {sort: self.prediction.linearised.tensions(parts) for sort, parts in sorts.items()}
 
     def sensitivity(self) -> dict[str, "Posterior | None"]:
         """The fit again under each other assumption that applies, by its name. None if it did not converge."""

@@ -1,6 +1,7 @@
 """The fit to one run, and a user's runs in `fit` and `train`."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -96,3 +97,15 @@ def test_train_adds_a_users_suite_to_ours(as_a_users, root, tmp_path):
     assert set(model.record["suites"]) == {*gas_model().record["suites"], "Mine"}
     assert len(read_joint_fits(tmp_path / "m_fits.json")) == len(read_joint_fits()) + 1
     assert model.prior.mean[stars] > gas_model().prior.mean[stars] + 0.02
+
+
+def test_the_manuals_tables_are_read_and_held(root, tmp_path):
+    text = (root / "docs/simulations.md").read_text(encoding="utf-8")
+    for name, content in zip(
+        ("runs", "suppression", "fractions"), re.findall(r"```text\n(.*?)```", text, re.DOTALL), strict=True
+    ):
+        (tmp_path / f"{name}.csv").write_text(content)
+    model = gas_model()
+    ratio = model.suppression(model.cosmology)
+    R = ratio.grid.resample(ratio(fit_folders([tmp_path], model)["strong"].mean), [1, 5], 0)
+    assert R[0] == pytest.approx([0.945, 0.81], abs=0.01)

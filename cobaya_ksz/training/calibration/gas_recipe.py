@@ -97,9 +97,7 @@ def calibrate(recipe: Calibration, folders: Sequence[Path] = ()) -> Calibrated:
     if likelihoods:
         fits = fit_population(likelihoods, wide.back_reaction, fits, shrinkage)
         require_held(fits, folders[0])
-    remarks = [
-        f"Fitted {len(likelihoods)} runs, and took the bundled fits of {len(fits) - len(likelihoods)}."
-    ]
-    remarks += [f"The tables give no R for `{run.name}`, so it keeps its bundled fit." for run in without_R]
+    remarks = [f"The tables give no R for `{run.name}`, so it keeps its bundled fit." for run in without_R]
+    remarks.append(f"The prior has {len(fits)} runs, of which {len(likelihoods)} were fitted now.")
     model = with_population(wide, fits, shrinkage, name=recipe.name, record=record)
     return Calibrated(model, partial(write_joint_fits, fits, LOOSE_PRIOR.names), remarks)
