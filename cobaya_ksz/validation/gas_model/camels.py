@@ -38,7 +38,7 @@ _STACK, _RADII, _LENSING = (
     [f"DeltaSigma{index}" for index in range(1, 5)],
 )
 _COLUMNS = ("h", "Omega_m", "Omega_b", "A_s", "n_s", "logM_cut", "S_k1", "S_k5", *_STACK, *_RADII, *_LENSING)
-_SAMPLES, _FREER_STARS = 1000, 3
+_SAMPLES = 1000
 
 
 def read_runs(folder: Path) -> list[dict[str, float]]:
@@ -121,15 +121,7 @@ def camels_scores(model: GasModel, runs: list[dict[str, float]], seed: int) -> t
         stack, halos = camels_stack(run, model, cosmology), halos_at(cosmology, _Z)
         prediction = Analysis.from_files([stack, camels_lensing(run, stack)], model).in_cosmology(cosmology)
         both = prediction.problem
-        stars = [
-            replace(p, sigma=_FREER_STARS * p.sigma) if p.name == "ksz_ln_stars" else p
-            for p in both.model.parameters
-        ]
-        fits = {
-            "kSZ": both.only(np.arange(len(_STACK))),
-            "and_lensing": both,
-            "and_freer_stars": both.with_priors(stars),
-        }
+        fits = {"kSZ": both.only(np.arange(len(_STACK))), "and_lensing": both}
         for name, problem in fits.items():
             theta = problem.to_theta(sample(problem, _SAMPLES, rng).x)
             scores[f"{name}: R"].append(score(prediction.R(theta, SCORED_K_H_PER_MPC, _Z)[:, 0], truth))
