@@ -100,12 +100,13 @@ def _tension_notes(prediction: Prediction) -> Iterator[str]:
     layout = prediction.analysis.layout
     if len(layout.ksz) > 1 and (p_value := prediction.agreement) < POOR:
         yield f"The samples disagree about the feedback (p = {p_value:.2g}). Fit them one by one."
-    tensions = prediction.linearised.tensions(layout.probe_rows)
-    if tensions and (worst := min(tensions, key=lambda each: each.p_value)).p_value < POOR:
-        yield (
-            f"The probes are in tension: {worst.name} against the rest, at {worst.sigma:.1f} sigma "
-            f"(p = {worst.p_value:.2g}). The joint error on R does not cover that. Fit them one by one too."
-        )
+    for sort, parts in (("probes", layout.probe_rows), ("sources", layout.cluster_rows)):
+        tensions = prediction.linearised.tensions(parts)
+        if tensions and (worst := min(tensions, key=lambda each: each.p_value)).p_value < POOR:
+            yield (
+                f"The {sort} are in tension: {worst.name} against the rest, at {worst.sigma:.1f} sigma "
+                f"(p = {worst.p_value:.2g}). The joint error on R does not cover that. Fit them one by one too."
+            )
 
 
 def range_notes(model: Model, R: Array, k: Array, z: float) -> Iterator[str]:

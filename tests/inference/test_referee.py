@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import camb
 import numpy as np
@@ -112,3 +113,18 @@ def test_the_command_prints_and_draws_it_all(root, example, tmp_path, capsys, mo
     assert main([*words, "--json"]) == 0
     summary = json.loads(capsys.readouterr().out)
     assert f"{summary['sensitivity'][0]['R'][1]:.3f}" in text.split("Sensitivity")[1]
+
+
+def test_a_fixed_halo_mass_is_reported_beside_the_probes_own_parameters(make_stack):
+    stack = make_stack(velocity_factor=Gaussian(1.0, 0.1))
+    galaxies = replace(stack.galaxies, clustering=None, log_mean_halo_mass=Gaussian(13.3))
+    posterior = fit([replace(stack, galaxies=galaxies), x_rays("fgas-4sigma", Gaussian(1, 0.1))], samples=400)
+    assert posterior.halo_masses()[0]["log10_M200m_Msun_h"] == pytest.approx([13.3, 0.035], abs=0.015)
+
+
+def test_x_ray_sources_that_disagree_are_in_tension():
+    weak, strong = (replace(x_rays(run), path=Path(run)) for run in ("fgas+2sigma", "fgas-8sigma"))
+    alike = replace(weak, path=Path("alike"), data=1.01 * weak.data)
+    for other, in_tension in ((strong, True), (alike, False)):
+        found = fit([weak, other], samples=400).tensions()["sources"]
+        assert [each.sigma > 3 for each in found] == [in_tension] * 2

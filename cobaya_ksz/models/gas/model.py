@@ -137,7 +137,8 @@ class BoundGasModel(BoundModel):
         return self.ratio(theta[..., : self.n_suppression])
 
     def halo_masses(self, theta: Array) -> dict[str, Array]:
-        return self.galaxies.halo_masses(theta.T[self.n_suppression :]) if self.galaxies else {}
+        own = theta.T[self.n_suppression : len(self.parameters)]  # the probes' parameters follow
+        return self.galaxies.halo_masses(own) if self.galaxies else {}
 
     def gas_fraction(self, theta: Array, log10_M500c_Msun: Array, z: float) -> Array:
         masses = 10**log10_M500c_Msun * self.cosmology.h
