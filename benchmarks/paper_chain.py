@@ -1,10 +1,11 @@
 """The chain of the paper's section III with emcee, beside Cobaya's MCMC and `fit` on the same mock.
 
-All three use the model `paper`, its box prior, and the output of `cobaya-ksz forecast` for the paper's survey.
+All three use the model `paper` with the published box, and the mock that `cobaya-ksz forecast` makes by default.
 """
 
 import argparse
 import logging
+import tempfile
 from pathlib import Path
 
 import cobaya
@@ -13,6 +14,8 @@ import numpy as np
 
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.inference.posterior import sample_posterior
+from cobaya_ksz.models.model_file import load_model, save_model
+from cobaya_ksz.validation.network.paper_figures import with_published_box
 
 MOCK = Path(__file__).parents[1] / "cobaya_ksz" / "data" / "example" / "bandpowers.yaml"
 WALKERS, AUTOCORRELATION_LENGTHS = 8, 50
@@ -65,12 +68,16 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
 
-    analysis = Analysis.from_files(arguments.measurement, arguments.model)
+    model = with_published_box(load_model(arguments.model))
+    with tempfile.TemporaryDirectory() as folder:
+        save_model(model, path := Path(folder) / "box.npz")
+        by_cobaya = run_cobaya(arguments.measurement, str(path), arguments.seed)
+    analysis = Analysis.from_files(arguments.measurement, model)
     *reference, lengths = run_emcee(analysis, arguments.steps, arguments.seed)
     posterior = sample_posterior(analysis, seed=arguments.seed)
     results = {
         f"emcee, {lengths:.0f} autocorrelation lengths": reference,
-        "Cobaya's MCMC": run_cobaya(arguments.measurement, arguments.model, arguments.seed),
+        "Cobaya's MCMC": by_cobaya,
         "`cobaya-ksz fit`": (
             posterior.R_samples(SCORED_K_H_PER_MPC)[:, 0],
             posterior.draws.effective_samples,
