@@ -20,11 +20,10 @@ def true_R(training_set: TrainingSet, k_h_per_Mpc: Array = ACCURACY_K_H_PER_MPC)
 
 def R_at_own_redshift(basis: SuppressionBasis, coefficients: Array, z: Array) -> Array:
     """Shape (sample, `ACCURACY_K_H_PER_MPC`)."""
-    redshifts, shell = np.unique(z, return_inverse=True)
-    mean, components = (
-        basis.grid.resample(R, ACCURACY_K_H_PER_MPC, redshifts) for R in (basis.mean, 1 + basis.components)
-    )
-    return mean[shell] + np.einsum("sc,csk->sk", coefficients, components[:, shell] - 1)
+    R = np.empty((len(z), len(ACCURACY_K_H_PER_MPC)))
+    for each in np.unique(z):
+        R[z == each] = basis.grid.resample(basis.R(coefficients[z == each]), ACCURACY_K_H_PER_MPC, each)[:, 0]
+    return R
 
 
 def predicted_R(model: NetworkModel, examples: Examples) -> Array:

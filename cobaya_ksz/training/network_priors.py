@@ -7,6 +7,7 @@ from cobaya_ksz.errors import InputError
 from cobaya_ksz.models.network.domain import GalaxyDomain
 from cobaya_ksz.models.network.features import A_BB, GALAXIES, Whitening, products, with_constant
 from cobaya_ksz.models.network.gaussian_prior import GaussianPrior, HODKnowledge, hod_inputs, hod_scaling
+from cobaya_ksz.models.network.perceptron import Perceptron
 from cobaya_ksz.models.network.run_prior import RunPrior, galaxy_terms
 from cobaya_ksz.models.network.unknowns import leading_modes
 from cobaya_ksz.training.examples import Examples
@@ -75,6 +76,22 @@ def fit_gaussian_prior(
     mean = fit_perceptron(scaling(inputs), unknowns, examples.validation, recipe.network, seed=recipe.seed)
     given_hod = HODKnowledge(scaling, mean, covariance(unknowns - mean.bulk(scaling(inputs))))
     return GaussianPrior(whitening, covariance(unknowns), given_hod)
+
+
+def with_feedback_models_alike(
+    network: Perceptron, inputs: Array, target: NetworkTarget, examples: Examples
+) -> Perceptron:
+    """The network plus the linear term that fits best when the feedback models weigh the same, as in `RunPrior`.
+
+    Five of FLAMINGO's 14 runs have the fiducial feedback, so Eq. 20 alone leans towards it.
+    """
+    root_weights = np.zeros((len(inputs), 1))
+    for group in examples.training_set.feedback_groups:
+        member = np.isin(examples.training_set.samples.run, group)
+        root_weights[member] = max(member.sum(), 1) ** -0.5
+    residual = target.coefficients - network.bulk(inputs)
+    linear = np.linalg.lstsq(with_constant(inputs) * root_weights, residual * root_weights)[0]
+    return network.plus(linear[0], linear[1:])
 
 
 def fit_run_prior(examples: Examples, domain: GalaxyDomain, error_covariance: Array) -> RunPrior:

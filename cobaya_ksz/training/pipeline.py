@@ -26,6 +26,7 @@ from cobaya_ksz.training.network_priors import (
     fit_run_prior,
     second_moment,
     unseen_feedback_covariance,
+    with_feedback_models_alike,
 )
 from cobaya_ksz.training.preprocessing import fit_inputs, fit_whitening
 from cobaya_ksz.training.recipe import Recipe
@@ -74,6 +75,8 @@ def fit_examples(examples: Examples, recipe: Recipe, gas: GasModel | None = None
         examples.galaxies[distinct], samples.hod, even_fit=recipe.galaxy_fit == "even"
     )
     prior = SimulatedPrior(gas) if gas else _fit_prior(examples, recipe, domain, to_inputs, target, network)
+    if recipe.prior == "runs":
+        network = with_feedback_models_alike(network, inputs, target, examples)
     return NetworkModel(
         name=recipe.name,
         source=training_set.source,

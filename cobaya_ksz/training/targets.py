@@ -72,8 +72,25 @@ def own_redshift(training_set: TrainingSet, count: int = 6) -> NetworkTarget:
     return NetworkTarget(basis, pca.transform(curves) / size, curves)
 
 
+def _logarithms(training_set: TrainingSet, count: int) -> NetworkTarget:
+    """Components of ln R. A gas model's R spans a factor of ten at the highest k, and must stay positive."""
+    from sklearn.decomposition import PCA
+
+    R, weights = (
+        np.tensordot(training_set.samples.weights, training_set.run_R, 1),
+        table_weights(training_set.grid),
+    )
+    pca = PCA(count, svd_solver="covariance_eigh").fit((np.log(R) * weights).reshape(len(R), -1))
+    size = np.sqrt(pca.explained_variance_[0])
+    mean, components = pca.mean_.reshape(weights.shape), size * pca.components_.reshape(-1, *weights.shape)
+    basis = SuppressionBasis(training_set.grid, mean / weights, components / weights, logarithmic=True)
+    return NetworkTarget(basis, basis.coefficients(R))
+
+
 def all_redshifts(training_set: TrainingSet, count: int = 6) -> NetworkTarget:
     """The whole table R(k, z) of each sample's run, in at most `count` components."""
+    if training_set.source == "gas_model":
+        return _logarithms(training_set, count)
     weights, z, k = training_set.samples.weights, training_set.R_z, training_set.R_k_h_per_Mpc
     run_R = training_set.run_R.reshape(len(training_set.runs), -1)
     centred = weights - weights.mean(axis=0)

@@ -248,6 +248,7 @@ def test_network_agrees_with_default_for_every_kind_of_galaxies(galaxies):
     assert np.all(np.abs(R - wanted) < 0.4 * wanted_sigma)
     assert np.all((0.9 * wanted_sigma < sigma) & (sigma < 1.5 * wanted_sigma))
     assert np.all(R[1] < network.R([1, 5], prior=True)[0][0] - 0.4 * sigma[1])  # the data count
+    assert network.R_samples(30, [0, 3]).min() > 0
     assert network.summary()["off_training_set"] < 0.1
 
 

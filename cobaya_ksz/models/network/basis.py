@@ -20,16 +20,20 @@ class SuppressionBasis:
     grid: RGrid
     mean: Array  # (z, k)
     components: Array  # (component, z, k)
+    logarithmic: bool = False  # if so, that sum is ln R
 
     def R(self, coefficients: Array) -> Array:
         """On `grid`. Shape (..., z, k)."""
-        return self.mean + np.tensordot(coefficients, self.components, 1)
+        total = self.mean + np.tensordot(coefficients, self.components, 1)
+        return np.exp(total) if self.logarithmic else total
 
     def coefficients(self, R: Array) -> Array:
         """Those that fit tables of shape (row, z, k) best, weighted by `table_weights`. Shape (row, component)."""
         weights = table_weights(self.grid)
         components = (self.components * weights).reshape(len(self.components), -1)
-        return ((R - self.mean) * weights).reshape(len(R), -1) @ np.linalg.pinv(components)
+        return (((np.log(R) if self.logarithmic else R) - self.mean) * weights).reshape(
+            len(R), -1
+        ) @ np.linalg.pinv(components)
 
     def at_all_redshifts(self, z: float, runs: Simulations, *, with_error: bool) -> "SuppressionBasis":
         """For a sample at `z`. `with_error` appends the lift's error, whose coefficients are unit normals."""

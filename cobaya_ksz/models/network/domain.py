@@ -62,7 +62,11 @@ class TrainedRegion:
 
     def contains(self, inputs: Array) -> Array:
         """For the network's inputs along the last axis."""
-        return np.isfinite(self._tree.query(inputs, distance_upper_bound=self.radius)[0])
+        # Any point within the radius will do, and a rough search nearly always finds one.
+        near = np.isfinite(self._tree.query(inputs, eps=3, distance_upper_bound=self.radius)[0])
+        return (
+            near if near.all() else np.isfinite(self._tree.query(inputs, distance_upper_bound=self.radius)[0])
+        )
 
     @cached_property
     def _tree(self) -> KDTree:
