@@ -56,7 +56,7 @@ def test_validation_of_the_tiny_model(tiny):
     assert report["measured_on"] == "halo_model"
     assert report["test_set"] == pytest.approx(load_model(f"{tiny}.npz").record["validation"]["test_set"])
     assert report["fig2"]["correlation"] > 0.8
-    assert report["wings"]["rms_error_of_stacks"] < 0.01
+    assert report["wings"]["rms_error_of_stacks"] < 0.02  # the scatter alone gives about 0.01
     assert np.max(report["lift"]["rms_error"], axis=0)[0] < 0.01
     stacks = report["coverage"]["stacks, S/N 15"]  # most mocks' HOD errors reach beyond these narrow ranges
     # The rms of four honest pulls exceeds 2.2 once in a thousand.
