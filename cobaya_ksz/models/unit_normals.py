@@ -48,10 +48,7 @@ class UnitNormals:
 
     def ln_correlation(self, theta: Array) -> Array | float:
         """ln of the prior over the product of each parameter's own, for a sampler that knows only those."""
-        if not self._joint:
-            return 0.0
-        joint, alone = self._joint.unit_normals(theta), self._joint.marginal_normals(theta)
-        return (np.vecdot(alone, alone) - np.vecdot(joint, joint)) / 2 + self._joint.ln_volume_ratio
+        return self._joint.ln_correlation(theta) if self._joint else 0.0
 
 
 class _JointPart:
@@ -63,22 +60,25 @@ class _JointPart:
         self._given = np.flatnonzero([not each.joint and each.name in joint.names for each in parameters])
         members, given = ([parameters[i] for i in each.tolist()] for each in (self.columns, self._given))
         free, given_mean, self._slopes = joint.conditional([p.name for p in members], [p.name for p in given])
-        self._offset, self._root = (
-            free.mean - given_mean @ self._slopes,
-            np.linalg.cholesky(free.covariance).T,
+        self._offset = free.mean - given_mean @ self._slopes
+        self._root = np.linalg.cholesky(free.covariance).T
+        # One affine map gives the members as the joint prior's unit normals, and as those of their own priors.
+        mean, sigma = np.transpose([(each.mean, each.sigma) for each in members])
+        count, whiten = len(members), np.linalg.inv(self._root)
+        self._map, self._shift = (
+            np.zeros((len(parameters), 2 * count)),
+            np.r_[self._offset @ whiten, mean / sigma],
         )
-        self._whiten = np.linalg.inv(self._root)
-        self._mean, self._sigma = np.transpose([(each.mean, each.sigma) for each in members])
-        self.ln_volume_ratio = float(np.log(self._sigma / self._root.diagonal()).sum())
-
-    def _centre(self, theta: Array) -> Array:
-        return self._offset + theta[..., self._given] @ self._slopes if len(self._given) else self._offset
+        self._map[self.columns] = np.hstack([whiten, np.diag(1 / sigma)])
+        self._map[self._given, :count] = -self._slopes @ whiten
+        self._halves = np.repeat([-0.5, 0.5], count)
+        self._ln_volume_ratio = float(np.log(sigma / self._root.diagonal()).sum())
 
     def values(self, x: Array, theta: Array) -> Array:
-        return self._centre(theta) + x[..., self.columns] @ self._root
+        return self._offset + theta[..., self._given] @ self._slopes + x[..., self.columns] @ self._root
 
     def unit_normals(self, theta: Array) -> Array:
-        return (theta[..., self.columns] - self._centre(theta)) @ self._whiten
+        return (theta @ self._map - self._shift)[..., : len(self.columns)]
 
-    def marginal_normals(self, theta: Array) -> Array:
-        return (theta[..., self.columns] - self._mean) / self._sigma
+    def ln_correlation(self, theta: Array) -> Array:
+        return np.square(theta @ self._map - self._shift) @ self._halves + self._ln_volume_ratio
