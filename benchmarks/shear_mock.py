@@ -97,7 +97,9 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     with TemporaryDirectory() as name:
         folder = Path(name)
-        model = calibrate(Calibration(path=folder, name="without FLAMINGO", leave_out=("FLAMINGO",))).model
+        model = calibrate(
+            Calibration(path=folder, name="without FLAMINGO", prior="wide", leave_out=("FLAMINGO",))
+        ).model
         save_model(model, folder / "model.npz")
         write_shear(folder, model)
         data = folder / "feedback.fits"

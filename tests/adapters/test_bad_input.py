@@ -173,7 +173,7 @@ def test_a_refusal_does_not_end_an_interactive_session(make_info, monkeypatch):
 
 
 def test_a_theory_outside_a_model_fails_loudly(example):
-    with pytest.raises(RuntimeError, match="one Cobaya model"):
+    with pytest.raises(RuntimeError, match="the Cobaya model that holds it"):
         KSZSuppression({"measurement": str(example)}).initialize_with_params()
 
 
