@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from cobaya_ksz import fit
+from cobaya_ksz import fit, load_model
 from cobaya_ksz.adapters.best_fit import BestFit
 from cobaya_ksz.errors import CosmologyError
 from cobaya_ksz.inference.analysis import Analysis
@@ -13,6 +13,12 @@ from cobaya_ksz.models.runs import gas_model, run_feedback
 from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology
 from cobaya_ksz.validation.gas_model.mocks import blank_stack, observe
 from cobaya_ksz.validation.gas_model.self_tests import mean_pull
+from cobaya_ksz.validation.network.paper_figures import with_published_box
+
+
+@pytest.fixture(scope="module")
+def box():
+    return with_published_box(load_model("paper"))
 
 
 def cosmology_with(sigma8, **changes):
@@ -78,7 +84,7 @@ def test_the_evidence_is_right_for_galaxies_as_light_as_their_satellites_allow(m
     assert here.ln_evidence_ratio == pytest.approx(expected, abs=0.3)
 
 
-def test_the_evidence_in_the_papers_box_is_right_at_the_end_of_a_shear_surveys_posterior(make_stack):
+def test_the_evidence_of_the_model_paper_is_right_at_the_end_of_a_shear_surveys_posterior(make_stack):
     analysis = Analysis.from_files(make_stack(), model="paper")
     fiducial = analysis.in_cosmology()
     here = analysis.in_cosmology(cosmology_with(0.55, Omega_m=0.55, Omega_b=0.04))
@@ -87,16 +93,17 @@ def test_the_evidence_in_the_papers_box_is_right_at_the_end_of_a_shear_surveys_p
     assert here.ln_evidence_ratio == pytest.approx(expected, abs=0.3)
 
 
-def test_precise_data_well_inside_the_papers_box_have_the_same_evidence_in_any_cosmology(bandpowers):
+def test_precise_data_well_inside_the_papers_box_have_the_same_evidence_in_any_cosmology(bandpowers, box):
     """The prior of a_bb is flat there, and a cosmology only shifts a_bb."""
-    analysis = Analysis.from_files(bandpowers, model="paper")
+    analysis = Analysis.from_files(bandpowers, box)
     here = analysis.in_cosmology(cosmology_with(0.9, Omega_m=0.24, Omega_b=0.042, h=0.75))
     assert here.ln_evidence_ratio == pytest.approx(0, abs=0.5)
 
 
-def test_no_sample_beats_a_maximum_that_lies_against_the_papers_box(bandpowers):
+def test_no_sample_beats_a_maximum_that_lies_against_the_papers_box(bandpowers, root):
+    """The box is that of a network whose spectra have no scatter, which is narrow enough to be met."""
     cosmology = cosmology_with(0.55, Omega_m=0.55, Omega_b=0.04, h=0.7)
-    posterior = fit(bandpowers, model="paper", cosmology=cosmology, samples=1000)
+    posterior = fit(bandpowers, root / "tests/data/format_2/paper.npz", cosmology=cosmology, samples=1000)
     prediction, draws = posterior.prediction, posterior.draws
     theta = prediction.problem.to_theta(draws.x)
     assert prediction.problem.clearances(theta).min(axis=1).mean() < 0.01
