@@ -22,7 +22,7 @@ def unseen_data(monkeypatch):
 
 
 def test_a_minimizer_in_memory_leaves_a_chain_its_evidence(make_info, centre):
-    model = get_model(make_info("camb", params=SIGMA8))
+    model = get_model(make_info("camb", params=SIGMA8, model="wide"))  # whose two normalisations differ here
 
     def ln_ratio():
         return model.logposterior(centre(model), as_dict=True)["derived"]["ksz_ln_evidence_ratio"]
