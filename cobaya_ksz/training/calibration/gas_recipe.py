@@ -10,7 +10,7 @@ from cobaya_ksz.io.values import Number, Text, between, chosen, one_of
 from cobaya_ksz.io.words import plain
 from cobaya_ksz.io.yaml_files import Document, checked, lookup, read_yaml
 from cobaya_ksz.models.gas.model import GasModel
-from cobaya_ksz.models.model_file import load_model
+from cobaya_ksz.models.runs import gas_model
 from cobaya_ksz.simulations.fits import read_joint_fits, require_held, write_joint_fits
 from cobaya_ksz.simulations.likelihood import RunLikelihood
 from cobaya_ksz.simulations.tables import FLAMINGO_FOLDER, read_simulations
@@ -87,8 +87,7 @@ def calibrate(recipe: Calibration, folders: Sequence[Path] = ()) -> Calibrated:
         model = build_wide_model(gas_fits, name=recipe.name, leave_out=left_out, record=record)
         return Calibrated(model, partial(write_fits, gas_fits))
     left_out = recipe.left_out({run.suite: run.code for run in (*known, *(each.run for each in measured))})
-    wide, shrinkage = load_model("wide"), Shrinkage(recipe.shrinkage, recipe.stellar_shrinkage)
-    assert isinstance(wide, GasModel)
+    wide, shrinkage = gas_model("wide"), Shrinkage(recipe.shrinkage, recipe.stellar_shrinkage)
     refitted = {each.run.name for each in measured}
     fits = [fit for fit in fits if fit.run.suite not in left_out and fit.run.name not in refitted]
     likelihoods = [
