@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from cobaya import Theory, get_model
+from cobaya.yaml import yaml_dump
 from scipy.integrate import cumulative_trapezoid
+
+from cobaya_ksz.chains.columns import R_COLUMNS, R_GRID
 
 SHEAR = "cobaya_ksz.CosmicShear"
 PAIRS, EDGES = [(1, 1), (1, 2), (2, 2)], np.geomspace(2.5, 250, 7)
@@ -110,3 +113,30 @@ def toy_survey(toy_info, tmp_path_factory):
     contents["xip"].data["VALUE"], contents["xim"].data["VALUE"] = np.split(values, 2)
     contents.writeto(path, overwrite=True)
     return path
+
+
+def _write_chain(prefix, rows=4000, *, drift=0.0, columns=R_COLUMNS, sampler=None):
+    """Two files of draws whose weights make S8 = 0.80 +- 0.02 and R = 1 - (0.2 +- 0.03) shape."""
+    shape = R_GRID.k_h_per_Mpc**2 / (4 + R_GRID.k_h_per_Mpc**2) / (1 + R_GRID.z[:, None] / 4)
+    rng, derived = np.random.default_rng(0), ["ksz_R_k1", *columns]
+    params = {name: {"prior": {"min": 0, "max": 2}} for name in ("S8", "ksz_depth")}
+    params |= {name: {"derived": True} for name in derived}
+    info = {
+        "params": params,
+        "likelihood": {"cobaya_ksz.KSZLikelihood": {}},
+        "sampler": sampler or {"mcmc": {}},
+    }
+    prefix.parent.mkdir(exist_ok=True)
+    prefix.with_name(f"{prefix.name}.updated.yaml").write_text(yaml_dump(info))
+    for number in (1, 2):
+        x = rng.standard_normal((2, rows)) + 0.5
+        weights, S8, depth = np.exp(-x.sum(axis=0) / 2), 0.8 + 0.02 * x[0] + drift * number, 0.2 + 0.03 * x[1]
+        R = 1 - np.outer(depth, [0.2, *shape.ravel()[: len(columns)]])
+        table = np.column_stack([weights, x[0] ** 2, S8, depth, R, np.zeros((rows, 4))])
+        np.savetxt(f"{prefix}.{number}.txt", table, "%.6g")
+    return prefix
+
+
+@pytest.fixture
+def write_chain():
+    return _write_chain
