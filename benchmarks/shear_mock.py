@@ -1,7 +1,7 @@
-"""S8 from mocks of three simulations whose codes the model has not seen, with DES Y3's errors and with LSST's.
+"""S8 from mocks of simulations whose codes the model has not seen, with DES Y3's errors and with LSST's.
 
 It prints two Markdown tables: the biases without noise, and the coverage of noisy mocks. The kSZ mock is the Simons
-Observatory's in both. It needs `cobaya-install cobaya_ksz.CosmicShear`, and the tables of TNG300 and BAHAMAS.
+Observatory's in both. It needs `cobaya-install cobaya_ksz.CosmicShear`, and the runs' tables.
 """
 
 import argparse
@@ -22,7 +22,8 @@ from cobaya_ksz.s8_forecast.shear_mock import open_shear, write_shear
 from cobaya_ksz.s8_forecast.spectra import Cosmologies, Spectra
 from cobaya_ksz.s8_forecast.universe import Universe
 
-RUNS = ("TNG300", "BAHAMAS", "fgas-8sigma")  # weak, usual and strong feedback
+# Weak, usual and strong feedback, then the other two codes whose gas is known well enough for a kSZ mock
+RUNS = ("TNG300", "BAHAMAS", "fgas-8sigma", "EAGLE", "Illustris")
 DES = yaml_load_file(str(Path(__file__).parents[1] / "yaml/parts/des_y3.yaml"))["cobaya_ksz.CosmicShear"]
 
 
@@ -38,6 +39,17 @@ def ksz_noise(
     noise = rng.standard_normal((count, white.shape[1]))
     noise += rng.normal(0, factor.sigma / factor.mean, (count, 1)) * (problem.data @ problem.noise.whiten)
     return noise @ (white - white.mean(axis=0)).T @ R / len(theta)
+
+
+def shape_pull(gas: Analysis, truth: Spectra, x: np.ndarray, true_R: np.ndarray) -> float:
+    """How far the gas data's R at 0.7 h/Mpc is from the truth, in sigma, once R at 5 h/Mpc is known. At z = 0.4."""
+    prediction, k = gas.in_cosmology(truth.cosmology), [0.7, 5]
+    large, small = prediction.R(prediction.problem.to_theta(x), k, 0.4)[:, 0].T
+    curve, (true_large, true_small) = (
+        np.polynomial.Polynomial.fit(small, large, 2),
+        GRID.resample(true_R, k, 0.4)[0],
+    )
+    return (curve(true_small) - true_large) / np.std(large - curve(small))
 
 
 def coverage(
@@ -89,10 +101,12 @@ def main() -> None:
             cells = [
                 f"{np.mean(abs(each - 0.5) < level / 2):.0%}" for each in ranks for level in (0.6827, 0.95)
             ]
-            covered.append(f"| {name} | {' | '.join(cells)} |")
+            pull = shape_pull(gas, cosmologies.truth, x, universe.R)
+            covered.append(f"| {name} | {' | '.join(cells)} | {pull:+.1f}σ |")
     print(
-        "\n| run | kSZ: inside 68% | inside 95% | feedback ignored: inside 68% | inside 95% |\n|---|---|---|---|---|"
+        "\n| run | kSZ: inside 68% | inside 95% | feedback ignored: inside 68% | inside 95% | error of R's shape |"
     )
+    print("|---" * 6 + "|")
     print(*covered, sep="\n")
 
 

@@ -43,8 +43,8 @@ MUTATIONS = [
     ("training/calibration/population.py", "ddof=0) + within)", "ddof=0))", "training/test_population.py"),
     (
         "stored/copula.py",
-        "self.loadings / np.linalg.norm(self.loadings, axis=0)",
-        "self.loadings / 2",
+        "np.exp(steps @ self.ln_scatter) * (u @ loadings)",
+        "np.exp(self.ln_scatter[0]) * (u @ loadings)",
         "stored",
     ),
     ("stored/reweighting.py", "terms.chi2 / widening**2", "terms.chi2 / widening**4", "stored"),

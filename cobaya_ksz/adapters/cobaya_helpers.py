@@ -22,8 +22,7 @@ from cobaya_ksz.chains.convergence import BURN_IN
 from cobaya_ksz.errors import CosmologyError
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.physics.cosmology import Cosmology, compute_cosmology
-from cobaya_ksz.stored.cosmologies import edge_notes
-from cobaya_ksz.stored.posterior import StoredPosterior, tail_notes
+from cobaya_ksz.stored.posterior import StoredPosterior, run_notes
 
 
 def reject(component: Theory, error: CosmologyError) -> bool:
@@ -108,10 +107,7 @@ class StoredPart(CosmologyPart):
         rows = sampler.minimum if isinstance(sampler, Minimize) else getattr(sampler, "collection", None)
         if rows is not None and MARGIN in rows.data:
             late = rows.data.iloc[int(BURN_IN * len(rows)) : len(rows)]
-            notes = edge_notes(late[MARGIN], late["weight"])
-            if "ksz_u_1" in late and len(late):
-                notes += tail_notes(late["ksz_u_1"], late["weight"])
-            for note in notes:
+            for note in run_notes(late[MARGIN], late.get("ksz_u_1", ()), late["weight"]):
                 self.log.warning("%s", note)
 
 

@@ -20,7 +20,7 @@ def save_ksz_record(sampler: Sampler, source: RSource) -> None:
 def _record(source: RSource) -> KSZRecord:
     rng = np.random.default_rng(0)
     if isinstance(source, StoredPosterior):
-        prior_R = np.exp(source.prior(rng.standard_normal((_PRIOR_DRAWS, len(source.prior.loadings)))))
+        prior_R = np.exp(source.prior(rng.standard_normal((_PRIOR_DRAWS, source.prior.size))))
         return KSZRecord(source.z, 0, 0, prior_R.astype(np.float32), source.simulated_R)
     fiducial, runs, grid = source.in_cosmology(), source.model.simulations, (R_GRID.k_h_per_Mpc, R_GRID.z)
     problem = fiducial.problem

@@ -30,8 +30,7 @@ from cobaya_ksz.chains.rows import read_chain_file
 from cobaya_ksz.errors import InputError
 from cobaya_ksz.inference.notes import training_set_notes
 from cobaya_ksz.inference.R_tables import ONE_SIGMA
-from cobaya_ksz.stored.cosmologies import edge_notes
-from cobaya_ksz.stored.posterior import tail_notes
+from cobaya_ksz.stored.posterior import run_notes
 
 _FEWEST_ROWS, _SHORT_SHARE = 10, 0.1
 _ROWS_AT_ONCE = 1024
@@ -121,8 +120,8 @@ class Chain:
     @property
     def range_notes(self) -> list[str]:
         """Warnings if the chain leans on the edge of its stored posterior's range, or lies far out in its tail."""
-        notes = edge_notes(self["ksz_range_margin"], self.weights) if "ksz_range_margin" in self.names else []
-        return notes + (tail_notes(self["ksz_u_1"], self.weights) if "ksz_u_1" in self.names else [])
+        margins, u_1 = (self[name] if name in self.names else () for name in ("ksz_range_margin", "ksz_u_1"))
+        return run_notes(margins, u_1, self.weights)
 
     @property
     def notes(self) -> list[str]:

@@ -12,7 +12,7 @@ from cobaya_ksz.cosmosis import SECTION, pipeline_checks
 from cobaya_ksz.cosmosis.pipeline_checks import SUPPRESSED_SECTIONS
 from cobaya_ksz.errors import CosmologyError, InputError
 from cobaya_ksz.physics.cosmology import Cosmology
-from cobaya_ksz.stored.cosmologies import edge_notes
+from cobaya_ksz.stored.posterior import run_notes
 from cobaya_ksz.stored.posterior_file import load_posterior
 
 _OPTIONS, _COSMOLOGY = "module_options", "cosmological_parameters"
@@ -28,7 +28,7 @@ class SuppressionModule:
         pipeline_checks.check_ini(options)
         self.stored = load_posterior(str(options[_OPTIONS, "posterior"]))
         self.names = [each.name for each in self.stored.parameters]
-        self.margins: list[float] = []  # of every cosmology so far
+        self.visited: list[tuple[float, float]] = []  # the margin and u_1, in every cosmology so far
         gravity_only = str(_value(options, _OPTIONS, "gravity_only", "")).split()
         self._may_read = [*gravity_only, *pipeline_checks.harmless_readers(options)]
         self._checked = False
@@ -40,20 +40,21 @@ class SuppressionModule:
             pipeline_checks.check_block(block, self.names, self._may_read)
             self._checked = True
         pipeline_checks.refuse_hmcode_feedback(block)
-        self._follow(block_cosmology(block))
-        R = self._here.suppression(np.array([float(block[SECTION, name]) for name in self.names]))
+        u = np.array([float(block[SECTION, name]) for name in self.names])
+        self._follow(block_cosmology(block), u[0])
+        R = self._here.suppression(u)
         for section in filter(block.has_section, SUPPRESSED_SECTIONS):
             z, k_h_per_Mpc, power = block.get_grid(section, "z", "k_h", "p_k")
             block.replace_grid(section, "z", z, "k_h", k_h_per_Mpc, "p_k", power * R.at(k_h_per_Mpc, z))
         for name, value in zip(DERIVED_STORED, (R.R_k1, R.R_k5, self._here.margin), strict=True):
             block[SECTION, name] = float(value)
 
-    def _follow(self, cosmology: Cosmology) -> None:
+    def _follow(self, cosmology: Cosmology, u_1: float) -> None:
         """Move the posterior to this cosmology, unless it is there already."""
         tables = tables_key(cosmology)
         if tables != self._latest_tables:
             self._here, self._latest_tables = self.stored.in_cosmology(cosmology), tables
-            self.margins.append(self._here.margin)
+            self.visited.append((self._here.margin, u_1))
 
 
 def block_cosmology(block: Any) -> Cosmology:
@@ -115,8 +116,8 @@ def execute(block: Any, module: SuppressionModule) -> int:
 
 
 def cleanup(module: SuppressionModule) -> int:
-    """Warn if the run leant on the edge of the range. The first half of its points counts as burn-in."""
-    for note in edge_notes(module.margins[len(module.margins) // 2 :]):
+    """Warn if the run leant on the edge of the range, or pulled R far. Its first half counts as burn-in."""
+    for note in run_notes(*np.reshape(module.visited[len(module.visited) // 2 :], (-1, 2)).T):
         _log(f"Warning: {note}")
     return 0
 

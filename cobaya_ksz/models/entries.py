@@ -1,6 +1,7 @@
-"""The named entries of a model file, and the dataclasses whose fields they are. It knows no kind of model."""
+"""The named entries of a model's or a posterior's file, and the dataclasses whose fields they are."""
 
 import hashlib
+import os
 from dataclasses import MISSING, Field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
@@ -16,16 +17,16 @@ SHIPPED_FOLDER = Path(__file__).parents[1] / "data" / "models"
 _MAX_FILE_BYTES = 2**30
 
 
-def read_entries(path: Path) -> dict[str, Any]:
-    """Read a model file's header and arrays, and add its hash as `fingerprint`. Raises `InputError`."""
-    if path.stat().st_size > _MAX_FILE_BYTES:
-        raise InputError(
-            f"{path}: over 1 GiB, so not a model file. Give the .npz that cobaya-ksz train named."
-        )
-    header, arrays = read_archive(path, "model", FORMAT_VERSION)
+def read_entries(path: Path, kind: str = "model", version: int = FORMAT_VERSION) -> dict[str, Any]:
+    """Read the header and arrays of a file of this `kind`, and add its hash as `fingerprint`. Raises `InputError`."""
+    if os.path.isfile(path) and path.stat().st_size > _MAX_FILE_BYTES:
+        raise InputError(f"{path}: over 1 GiB, so not a {kind} file. Give the .npz that cobaya-ksz wrote.")
+    header, arrays = read_archive(path, kind, version)
     for name, array in arrays.items():
         if array.dtype.kind not in "fi" or np.isnan(array).any():
-            raise InputError(f"{path}: {name} is not all numbers. Train the model again.")
+            raise InputError(
+                f"{path} is damaged: {name} is not all numbers. Copy the {kind} file again or rebuild it."
+            )
     return header | arrays | {"fingerprint": hashlib.sha256(path.read_bytes()).hexdigest()}
 
 

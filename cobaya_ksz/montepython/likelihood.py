@@ -18,9 +18,9 @@ from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.montepython import NAME, refusals
 from cobaya_ksz.montepython.installation import MontePythonOptions
 from cobaya_ksz.montepython.suppressed_class import PointRatio, SuppressedClass
-from cobaya_ksz.stored.cosmologies import edge_notes
+from cobaya_ksz.stored.posterior import run_notes
 
-_FIRST_EDGE_CHECK = 200  # cosmologies
+_FIRST_CHECK = 200  # cosmologies
 
 
 class KSZMixin:
@@ -58,8 +58,8 @@ class KSZMixin:
         self._feedback = self.nuisance[:of_R]
         self._with_prior = [each for each in source.parameters if each.name in varying]
         self._class_settings = ""
-        self._margins: list[float] = []
-        self._next_edge_check = _FIRST_EDGE_CHECK
+        self._visited: list[tuple[float, float]] = []  # the margin and u_1, in every cosmology so far
+        self._next_check = _FIRST_CHECK
         self._ratio_of: tuple[str, bytes] | None = None
         self._receivers: list[str] = []
         self._reported: list[str] | None = None
@@ -99,22 +99,22 @@ class KSZMixin:
         theta = _current(data, self.nuisance)
         return self._evaluate(self._prediction, theta, self._prediction.ln_evidence_ratio)
 
-    def _watch_edge(self, margin: float) -> None:
-        """Warn if the later half of the run leans on the edge. MontePython tells no likelihood that a run ends."""
-        self._margins.append(margin)
-        if len(self._margins) == self._next_edge_check:
-            self._next_edge_check *= 2
-            for note in edge_notes(self._margins[len(self._margins) // 2 :]):
+    def _watch(self, margin: float, u_1: float) -> None:
+        """Give the warnings on the later half of the run now and then. MontePython tells no likelihood that it ends."""
+        self._visited.append((margin, u_1))
+        if len(self._visited) == self._next_check:
+            self._next_check *= 2
+            for note in run_notes(*np.transpose(self._visited[len(self._visited) // 2 :])):
                 _log(f"Warning: {note}")
 
     def _ratio(self, cosmo: Any, data: Any) -> PointRatio:
         """R at the current point. It and the prediction are kept until what they depend on changes."""
+        theta = _current(data, self._feedback)
         if (settings := repr(cosmo.pars)) != self._class_settings:
             self._prediction = self._source.in_cosmology(class_cosmology(cosmo, cosmo.pars))
             self._class_settings = settings
             if not isinstance(self._source, Analysis):
-                self._watch_edge(self._prediction.margin)
-        theta = _current(data, self._feedback)
+                self._watch(self._prediction.margin, theta[0])
         if self._ratio_of != (settings, theta.tobytes()):
             self._latest_ratio = PointRatio(self._prediction.suppression(theta))
             self._ratio_of = settings, theta.tobytes()

@@ -9,19 +9,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from cobaya_ksz.arrays import Array
 from cobaya_ksz.errors import CosmologyError, InputError
 from cobaya_ksz.inference.analysis import Analysis
 from cobaya_ksz.inference.prediction import Prediction
+from cobaya_ksz.inference.problem import Noise
 from cobaya_ksz.inference.sampler import sample
 from cobaya_ksz.models.gas.model import GasModel
 from cobaya_ksz.models.gas.ratio import GRID
 from cobaya_ksz.models.interface import Parameter
 from cobaya_ksz.models.unit_normals import UnitNormals
 from cobaya_ksz.s8_forecast.spectra import Cosmologies, Spectra
-from cobaya_ksz.stored.copula import Copula, Summary, score_modes
+from cobaya_ksz.stored.check import R_on_grid
+from cobaya_ksz.stored.copula import Summary, score_modes
 from cobaya_ksz.two_point.shear_analysis import ShearAnalysis, ShearPrediction
 
 _TRUE_ALIGNMENT = 0.5
@@ -60,18 +61,16 @@ class RModel:
 
         def summary(prediction: Prediction) -> Summary:
             peak = prediction.problem.peak(centre).x
-            theta = prediction.problem.to_theta(x + peak - centre)
-            return Summary.of(prediction.R(theta, GRID.k_h_per_Mpc, GRID.z))
+            return Summary.of(R_on_grid(prediction, x + peak - centre))
 
         def tables(at: Spectra) -> Callable[[Array], Array]:
-            here = summary(analysis.in_cosmology(at.cosmology))
-            copula = Copula(here.mean, here.ln_distances, here.loadings(modes))
+            copula = summary(analysis.in_cosmology(at.cosmology)).copula(modes)
             return lambda u: np.exp(copula(u))
 
         at_truth = analysis.in_cosmology(truth.cosmology)
         centre = at_truth.problem.peak(x.mean(axis=0)).x
-        modes = score_modes(summary(at_truth).correlation)
-        return RModel(tuple(Parameter(f"u_{i}", f"u_{i}", 0.0, 1.0) for i in range(len(modes))), tables)
+        modes = score_modes(summary(at_truth).covariance)
+        return RModel(tuple(Parameter(f"u_{i}", f"u_{i}", 0.0, 1.0) for i in range(1 + len(modes))), tables)
 
     def with_A_mod(self) -> "RModel":
         """The same, times a free suppression of the non-linear part of P. A_mod is the last parameter."""
@@ -203,9 +202,8 @@ class MockFit:
 
     @cached_property
     def whiten(self) -> Array:
-        """The matrix W for which `difference[kept] @ W` is independent and of unit variance."""
-        root = np.linalg.cholesky(self.emulator.covariance[self.kept][:, self.kept])
-        return solve_triangular(root, np.eye(len(root)), lower=True).T
+        """The matrix W for which `difference @ W` is independent and of unit variance. It picks the kept points."""
+        return Noise.build(self.emulator.covariance, np.arange(len(self.data))[self.kept]).whiten
 
     @cached_property
     def _to_theta(self) -> UnitNormals:
@@ -222,7 +220,7 @@ class MockFit:
     def chi2(self, x: Array) -> Array:
         """Shape (row,), for rows of the parameters as unit normals."""
         batches = np.split(self._to_theta(x), range(_ROWS_AT_ONCE, len(x), _ROWS_AT_ONCE))
-        residuals = ((self.model(each) - self.data)[:, self.kept] @ self.whiten for each in batches)
+        residuals = ((self.model(each) - self.data) @ self.whiten for each in batches)
         return np.nan_to_num(np.concatenate([np.vecdot(each, each) for each in residuals]), nan=np.inf)
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> Array:

@@ -17,7 +17,7 @@ from cobaya_ksz.inference.prediction import Prediction
 from cobaya_ksz.models.gas.ratio import GRID
 from cobaya_ksz.physics.cosmology import Cosmology, CosmologyParameters, compute_cosmology
 from cobaya_ksz.stored.check import Band, R_on_grid, band_errors, check_notes, direct_band, stored_band
-from cobaya_ksz.stored.copula import Copula, Summary, score_modes
+from cobaya_ksz.stored.copula import Summary, score_modes
 from cobaya_ksz.stored.cosmologies import CosmologyRange, Limits, describe_cosmology
 from cobaya_ksz.stored.posterior import CosmologyFits, StoredPosterior
 from cobaya_ksz.stored.reweighting import Anchor, Pool, anchor_widening, fit_anchor, ln_densities
@@ -137,7 +137,7 @@ def export_posterior(
             f"The fit failed in {len(fitted) - len(good)} of {len(fitted)} cosmologies. Check the data with "
             "`cobaya-ksz fit`, and narrow the range of cosmologies with --range."
         )
-    rows = ((pool.offsets(index, max(_SUMMARY_ROWS, samples)), sound[index]) for index in good)
+    rows = ((pool.offsets(index, max(_SUMMARY_ROWS, 2 * samples)), sound[index]) for index in good)
     summaries = workers.map("Samples of R", jobs.summary, rows, len(good))
     described = [describe_cosmology(sound[index].cosmology) for index in good]
     failed = {each.cosmology for each in fitted} - {sound[index].cosmology for index in good}
@@ -164,7 +164,7 @@ def export_posterior(
             "effective_samples": float(np.median(pool.effective_samples)),
         },
         fits=CosmologyFits.fit(described, summaries, ln_evidences),
-        prior=Copula(prior.mean, prior.ln_distances, prior.loadings(score_modes(prior.correlation))),
+        prior=prior.copula(score_modes(prior.covariance)),
         simulated_R=runs.grid.resample(runs.R, GRID.k_h_per_Mpc, GRID.z),
     )
     return _checked(stored, jobs, workers, left_out)

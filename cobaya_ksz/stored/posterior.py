@@ -16,22 +16,25 @@ from cobaya_ksz.models.network.algebra import with_constant
 from cobaya_ksz.physics.cosmology import Cosmology
 from cobaya_ksz.physics.interpolation import Suppression
 from cobaya_ksz.stored.copula import IMPORTANCE, SCORES, Copula, Summary, score_modes
-from cobaya_ksz.stored.cosmologies import CosmologyRange, describe_cosmology
+from cobaya_ksz.stored.cosmologies import CosmologyRange, describe_cosmology, edge_notes
 from cobaya_ksz.stored.regression import Regression
 
 _LOGARITHMIC, _LINEAR = ("f_b", "Omega_m", "sigma8", "h"), ("n_s", "mnu_eV", "w_pivot", "w_a")
 _FAR_PULL = 2.0
 
 
-def tail_notes(u_1: ArrayLike, weights: ArrayLike) -> list[str]:
-    """A warning if these samples of `ksz_u_1`, which sets R's depth, lie far out in the gas data's posterior."""
-    mean = np.average(np.asarray(u_1), weights=np.asarray(weights))
-    if abs(mean) < _FAR_PULL:
-        return []
-    return [
-        f"The other data pull R {abs(mean):.1f} sigma from what the gas data give. The two are in tension, and "
-        "this far out a stored posterior is inexact. Check the result with the full likelihood."
-    ]
+def run_notes(margins: ArrayLike, u_1: ArrayLike, weights: Array | None = None) -> list[str]:
+    """Warnings if a run's samples lean on the edge of the stored range, or pull R far from what the gas data give.
+
+    The samples are those of `ksz_range_margin` and of `ksz_u_1`, which sets R's depth. Either may be empty.
+    """
+    notes = edge_notes(margins, weights)
+    if np.size(u_1) and (pull := abs(np.average(np.asarray(u_1), weights=weights))) > _FAR_PULL:
+        notes.append(
+            f"The other data pull R {pull:.1f} sigma from what the gas data give, so the two are in tension. Check "
+            f"both. Beyond {SCORES[-1]:.1f} sigma a stored posterior is extrapolated: use the full likelihood there."
+        )
+    return notes
 
 
 def _coordinates(values: Mapping[str, float]) -> Array:
@@ -47,6 +50,8 @@ class CosmologyFits:
     ln_unit: Array  # (1 + coordinate, node): a power law for the width, in units of which the mean is fitted
     mean: Regression
     ln_distances: Regression
+    trend: Regression
+    ln_scatter: Regression
     loadings: Regression
     ln_evidence: Regression | None = None
 
@@ -58,19 +63,27 @@ class CosmologyFits:
         x = np.array([_coordinates(each) for each in cosmologies])
         centre, spread = x.mean(axis=0), x.std(axis=0)
         x = (x - centre) / spread
-        means, ln_distances, correlations = map(np.array, zip(*summaries, strict=True))
-        modes = score_modes(correlations.mean(axis=0, dtype=float))
-        loadings = np.array([each.loadings(modes).ravel() for each in summaries])
+        means, ln_distances, trends, ln_scatters, covariances = map(np.array, zip(*summaries, strict=True))
+        covariance = covariances.mean(axis=0, dtype=float)
+        modes = score_modes(covariance)
+        loadings = np.array([each.copula(modes).loadings for each in summaries])
         ln_unit = np.linalg.lstsq(with_constant(x), ln_distances.mean(axis=-1))[0]
         steadiness = np.exp(-(SCORES**2) / 6)  # few samples lie beyond the outer quantiles
+
+        def regression(values: Array, importance: Array) -> Regression:
+            importance = np.broadcast_to(importance, values.shape[1:])
+            return Regression.fit(x, values.reshape(len(x), -1), importance.ravel())
+
         return CosmologyFits(
             centre,
             spread,
             ln_unit,
-            Regression.fit(x, means / np.exp(with_constant(x) @ ln_unit), IMPORTANCE),
-            Regression.fit(x, ln_distances.reshape(len(x), -1), np.outer(IMPORTANCE, steadiness).ravel()),
-            Regression.fit(x, loadings, np.tile(IMPORTANCE, len(modes))),
-            None if ln_evidences is None else Regression.fit(x, ln_evidences[:, None], np.ones(1)),
+            regression(means / np.exp(with_constant(x) @ ln_unit), IMPORTANCE),
+            regression(ln_distances, np.outer(IMPORTANCE, steadiness)),
+            regression(trends, IMPORTANCE),
+            regression(ln_scatters, IMPORTANCE * np.sqrt(covariance.diagonal())),
+            regression(loadings, IMPORTANCE),
+            None if ln_evidences is None else regression(ln_evidences[:, None], np.ones(1)),
         )
 
     def standardised(self, values: Mapping[str, float]) -> Array:
@@ -80,9 +93,8 @@ class CosmologyFits:
     def copula(self, x: Array) -> Copula:
         """The posterior at `standardised` coordinates."""
         mean = self.mean(x) * np.exp(with_constant(x) @ self.ln_unit)
-        return Copula(
-            mean, self.ln_distances(x).reshape(len(mean), -1), self.loadings(x).reshape(-1, len(mean))
-        )
+        by_node = (each(x).reshape(-1, len(mean)) for each in (self.trend, self.ln_scatter, self.loadings))
+        return Copula(mean, self.ln_distances(x).reshape(len(mean), -1), *by_node)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +125,7 @@ class LocalPosterior:
         return Suppression(GRID, self.copula.ln_mean_R, self.h, self.z)
 
     def _ln_R(self, u: ArrayLike) -> Array:
-        u, size = np.asarray(u, float), len(self.copula.loadings)
+        u, size = np.asarray(u, float), self.copula.size
         if u.shape[-1:] != (size,) or not np.isfinite(u).all():
             problem = "is not all numbers" if u.shape[-1:] == (size,) else f"has the shape {u.shape}"
             raise InputError(f"u {problem}. This posterior takes {size} unit normals, on the last axis.")
@@ -146,7 +158,7 @@ class StoredPosterior:
     @property
     def size(self) -> int:
         """The number of unit normals u."""
-        return len(self.fits.loadings.mean) // len(self.fits.mean.mean)
+        return 1 + len(self.fits.loadings.mean) // len(self.fits.mean.mean)
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

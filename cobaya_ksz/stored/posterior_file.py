@@ -1,20 +1,18 @@
 """A stored posterior as one .npz file of plain arrays. Its entries are named after the fields of its dataclasses."""
 
-import hashlib
 import os
 from pathlib import Path
 
 import numpy as np
 
 from cobaya_ksz.errors import InputError
-from cobaya_ksz.io.archive import read_archive
 from cobaya_ksz.io.bundled import BUNDLED_POSTERIORS, file_or_bundled
 from cobaya_ksz.io.input_files import if_damaged
-from cobaya_ksz.models.entries import from_entries, to_entries, write_entries
+from cobaya_ksz.models.entries import from_entries, read_entries, to_entries, write_entries
 from cobaya_ksz.models.model_file import SHIPPED
 from cobaya_ksz.stored.posterior import StoredPosterior
 
-_KIND, _FORMAT_VERSION, _MAX_FILE_BYTES = "posterior", 1, 2**26
+_KIND, _FORMAT_VERSION = "posterior", 1
 _FIX = f"Give the .npz that `cobaya-ksz export` wrote, or a bundled name: {', '.join(BUNDLED_POSTERIORS)}."
 
 
@@ -34,14 +32,12 @@ def load_posterior(posterior: str | Path) -> StoredPosterior:
     :raises InputError: If the file is missing, damaged, of a newer release, or no stored posterior.
     """
     path = _locate(posterior)
-    header, arrays = read_archive(path, _KIND, _FORMAT_VERSION)
-    entries = header | arrays | {"fingerprint": hashlib.sha256(path.read_bytes()).hexdigest()}
+    entries = read_entries(path, _KIND, _FORMAT_VERSION)
     with if_damaged(path, "not a posterior file", "Copy it again or export it again."):
-        if broken := [name for name, array in arrays.items() if not np.isfinite(array).all()]:
-            raise ValueError(f"{broken[0]} is not all numbers")
         stored: StoredPosterior = from_entries(StoredPosterior, entries)
-        # The arrays' shapes must fit together.
-        stored.fits.copula(np.zeros(len(stored.fits.centre)))(np.zeros(stored.size))
+        ln_R = stored.fits.copula(np.zeros(len(stored.fits.centre)))(np.zeros(stored.size))
+        if not np.isfinite(ln_R).all():
+            raise ValueError("its R is not all numbers")
     return stored
 
 
@@ -58,7 +54,4 @@ def _locate(posterior: str | Path) -> Path:
         raise InputError(f"posterior: {path} is a chain or a table, not a stored posterior. {_FIX}")
     if path.suffix in (".yaml", ".yml"):
         raise InputError(f"posterior: {path} is a measurement or an input, not a stored posterior. {_FIX}")
-    path = file_or_bundled(posterior, BUNDLED_POSTERIORS)
-    if os.path.isfile(path) and path.stat().st_size > _MAX_FILE_BYTES:
-        raise InputError(f"{path}: over 64 MiB, so not a stored posterior. {_FIX}")
-    return path
+    return file_or_bundled(posterior, BUNDLED_POSTERIORS)

@@ -17,7 +17,7 @@ from cobaya_ksz.inference.prediction import Prediction
 from cobaya_ksz.inference.problem import Problem
 from cobaya_ksz.inference.sampler import sample
 
-_ANCHOR_SAMPLES, _ITERATIONS = 3000, 50
+_ANCHOR_SAMPLES, _ITERATIONS, _CLIPPED = 3000, 50, 10
 _SHARE_KEPT, _WIDEST = 0.25, 1.8
 
 
@@ -75,14 +75,27 @@ class Pool:
             self._ln_pool = logsumexp(widened - ln_evidences[:, None], axis=0) + np.log(_ANCHOR_SAMPLES)
             ln_evidences = logsumexp(widened - self._ln_pool, axis=1)
         self._ln_anchor_evidences = ln_evidences
+        self._offsets = np.concatenate([each.offsets for each in self.anchors])
+        self._distinct, self._copy_of = np.unique(
+            self._offsets, return_index=True, return_inverse=True, axis=0
+        )[1:]
         for index, densities_here in enumerate(self._densities):
             self.ln_evidences[index] = logsumexp(densities_here[0] - self._ln_pool)
             self.effective_samples[index] = np.nan_to_num(1 / np.sum(self._weights(index) ** 2))
 
     def offsets(self, index: int, count: int) -> Array:
-        """So many samples of equal weight for one cosmology, less its peak, by systematic resampling."""
-        rows = np.searchsorted(np.cumsum(self._weights(index)), (np.arange(count) + 0.5) / count)
-        return np.concatenate([each.offsets for each in self.anchors])[rows]
+        """So many samples of equal weight for one cosmology, less its peak, by systematic resampling.
+
+        The largest weights are clipped (Koblents and Miguez 2015). One stray sample could otherwise make a whole tail.
+        """
+        weights = self._weights(index)
+        ends = np.cumsum(np.minimum(weights, np.partition(weights, -_CLIPPED)[-_CLIPPED]))
+        return self._offsets[
+            self._distinct[np.searchsorted(ends, ends[-1] * (np.arange(count) + 0.5) / count)]
+        ]
 
     def _weights(self, index: int) -> Array:
-        return np.exp(self._densities[index, 0] - self._ln_pool - self.ln_evidences[index])
+        """Of the distinct samples. A particle that got stuck has many copies, which are worth only one sample."""
+        return np.bincount(
+            self._copy_of, np.exp(self._densities[index, 0] - self._ln_pool - self.ln_evidences[index])
+        )

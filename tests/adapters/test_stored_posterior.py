@@ -49,13 +49,28 @@ def test_the_spectrum_is_multiplied_by_the_stored_R_and_a_far_cosmology_is_rejec
     assert "Point rejected: S8 is 1.3" in caplog.text and "holds from 0.58 to 1" in caplog.text
 
 
-def test_a_chain_and_a_minimizer_combine_it_with_other_data(tmp_path):
+def brute_force():
+    """The mean of R(1 h/Mpc) after `measuring_R`, and its ln Z."""
     stored = load_posterior("desi_act")
-    R = stored.R(
-        np.random.default_rng(0).standard_normal((40_000, 10)), 1, stored.z, compute_cosmology()
-    ).ravel()
-    expected = np.average(R, weights=np.exp(-((R - 0.9) ** 2) / 8e-4))
+    u = np.random.default_rng(0).standard_normal((40_000, 10))
+    R = stored.R(u, 1, stored.z, compute_cosmology()).ravel()
+    likelihood = np.exp(-((R - 0.9) ** 2) / 8e-4)
+    expected = np.average(R, weights=likelihood)
     assert R.mean() - expected > 0.015
+    return expected, np.log(likelihood.mean())
+
+
+def test_polychord_combines_it_with_other_data(tmp_path):
+    pytest.importorskip("pypolychord")
+    options = {"nlive": 200, "num_repeats": "1d", "seed": 1, "path": "global", "measure_speeds": False}
+    sampler = run(measuring_R() | {"sampler": {"polychord": options}, "output": str(tmp_path / "c")})[1]
+    (expected, ln_evidence), rows = brute_force(), sampler.products()["sample"]
+    assert np.average(rows["ksz_R_k1"], weights=rows["weight"]) == pytest.approx(expected, abs=0.003)
+    assert sampler.logZ == pytest.approx(ln_evidence, abs=3 * sampler.logZstd)
+
+
+def test_a_chain_and_a_minimizer_combine_it_with_other_data(tmp_path):
+    stored, (expected, _) = load_posterior("desi_act"), brute_force()
     mcmc = {"max_samples": 2500, "seed": 0, "measure_speeds": False, "learn_proposal": False}
     run(measuring_R() | {"sampler": {"mcmc": mcmc}, "output": str(tmp_path / "c")})
     chain = load_chain(tmp_path / "c")

@@ -335,7 +335,7 @@ def test_beyond_the_stored_range_a_point_is_rejected_and_near_it_a_run_is_warned
     stored = load_posterior("desi_act")
     narrow = replace(stored, range=CosmologyRange({"S8": (0.995 * S8, 2 * S8)}))
     monkeypatch.setattr(installation, "load_posterior", lambda name: narrow)
-    monkeypatch.setattr(likelihood, "_FIRST_EDGE_CHECK", 1)
+    monkeypatch.setattr(likelihood, "_FIRST_CHECK", 1)
     run = start(arguments=STORED, shear=shear)
     assert run.step()[NAME] == 0
     assert "at the edge" in capsys.readouterr().out

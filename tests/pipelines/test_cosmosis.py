@@ -95,6 +95,13 @@ def test_a_cosmology_outside_the_range_is_rejected_and_the_edge_is_named(start, 
     assert "at the edge" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("u_1", [-1.5, -2.5])
+def test_a_run_that_pulls_R_far_is_told(u_1, start, camb_block, capsys):
+    module = start()
+    assert execute(camb_block(np.r_[u_1, U[1:]]), module) == cleanup(module) == 0
+    assert ("pull R 2.5 sigma" in capsys.readouterr().err) == (u_1 == -2.5)
+
+
 @pytest.mark.parametrize(
     ("modules", "options", "message"),
     [

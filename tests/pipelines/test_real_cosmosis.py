@@ -26,6 +26,7 @@ DES = (
     "pk_to_cl_des add_intrinsic 2pt_shear shear_m_bias 2pt_like"
 )
 QUICK_CAMB = "[camb]\nmode = power\nkmax = 4.0\nnz = 12\nnz_mid = 6\n"
+FIXED = "[cosmological_parameters]\nomch2 = 0.12\nombh2 = 0.022\nh0 = 0.7\nn_s = 0.96\nS_8 = 0.8\nmnu = 0.06"
 SIZE = load_posterior("desi_act").size
 
 
@@ -62,6 +63,11 @@ def run(ini):
     program = "import sys, cosmosis.main; sys.exit(cosmosis.main.main())"
     done = subprocess.run([sys.executable, "-c", program, ini], capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
+
+
+def read_chain(path):
+    names = path.read_text().split("\n")[0].lower().lstrip("#").split()
+    return dict(zip(names, np.loadtxt(path).T, strict=True))
 
 
 def cosmic_shear(root, block):
@@ -156,18 +162,38 @@ def test_in_a_fast_step_R_reaches_galaxies_unless_their_module_is_gravity_only(w
 
 
 def test_a_chain_samples_unit_normals_and_keeps_the_derived_R(write, tmp_path):
-    fixed = (
-        "[cosmological_parameters]\nomch2 = 0.12\nombh2 = 0.022\nh0 = 0.7\nn_s = 0.96\nS_8 = 0.8\nmnu = 0.06"
-    )
     sampler = f"[runtime]\nsampler = apriori\n[apriori]\nnsample = 200\n[pipeline]\nshortcut = {SECTION}\n"
-    status, log = run(write(f"consistency camb {SECTION}", QUICK_CAMB + sampler, fixed))
+    status, log = run(write(f"consistency camb {SECTION}", QUICK_CAMB + sampler, FIXED))
     assert status == 0, log
-    names = (tmp_path / "chain.txt").read_text().split("\n")[0].lower().lstrip("#").split()
-    chain = dict(zip(names, np.loadtxt(tmp_path / "chain.txt").T, strict=True))
+    chain = read_chain(tmp_path / "chain.txt")
     assert chain[f"{SECTION}--ksz_u_1"].std() == pytest.approx(1, abs=0.25)
     R = chain[f"{SECTION}--ksz_r_k1"]
     assert 0.85 < R.mean() < 0.97
     assert 0.01 < R.std() < 0.05
+
+
+def test_a_nested_sampler_gives_the_weighted_prior(write, tmp_path):
+    """A further module measures R(1 h/Mpc) = 0.90 +- 0.02."""
+    (tmp_path / "measured.py").write_text(
+        "def setup(options): return 0\n"
+        "def execute(block, _):\n"
+        f"    block['likelihoods', 'measured_like'] = -((block['{SECTION}', 'ksz_R_k1'] - 0.9) ** 2) / 8e-4\n"
+        "    return 0\n"
+    )
+    ini = (
+        f"{QUICK_CAMB}[measured]\nfile = {tmp_path}/measured.py\n[pipeline]\nshortcut = {SECTION}\n"
+        "likelihoods = measured\n[nautilus]\nn_live = 400\nn_eff = 1000\nn_networks = 1\nseed = 0\n"
+        "[apriori]\nnsample = 2000\n[runtime]\nsampler = "
+    )
+    chains = []
+    for sampler in ("apriori", "nautilus"):
+        status, log = run(write(f"consistency camb {SECTION} measured", ini + sampler, FIXED))
+        assert status == 0, log
+        chains.append(read_chain(tmp_path / "chain.txt"))
+    prior, nested = (chain[f"{SECTION}--ksz_r_k1"] for chain in chains)
+    expected = np.average(prior, weights=np.exp(-((prior - 0.9) ** 2) / 8e-4))
+    assert prior.mean() - expected > 0.015
+    assert np.average(nested, weights=np.exp(chains[1]["log_weight"])) == pytest.approx(expected, abs=0.003)
 
 
 def test_a_cosmology_outside_the_range_is_a_rejected_point(write):

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from cobaya_ksz.errors import CosmologyError, InputError
 from cobaya_ksz.models.gas.ratio import GRID
 from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology, from_camb_results
-from cobaya_ksz.stored.copula import Copula, Summary, score_modes
+from cobaya_ksz.stored.copula import DEPTH_NODE, Summary, score_modes
 from cobaya_ksz.stored.cosmologies import CosmologyRange, describe_cosmology, edge_notes
 from cobaya_ksz.stored.regression import Regression
 from cobaya_ksz.stored.reweighting import Anchor, Pool
@@ -24,15 +24,29 @@ def test_the_copula_keeps_skewed_tails_and_correlations():
     scores = rng.standard_normal((20_000, 2)) @ [np.cos(angle), np.sin(angle)]
     depth = np.linspace(0.02, 0.1, len(GRID.z))[:, None]
     summary = Summary.of(np.exp(-depth * np.exp(0.5 * scores[:, None])))
-    modes = score_modes(summary.correlation.astype(float))
-    assert len(modes) == 2
-    copula = Copula(summary.mean, summary.ln_distances, summary.loadings(modes))
+    copula = summary.copula(score_modes(summary.covariance.astype(float)))
+    assert copula.size == 2
     found = np.log(-copula(rng.standard_normal((40_000, 2))).clip(max=-1e-9) / depth) / 0.5
     levels = np.array([0.025, 0.5, 0.975])
     assert np.abs(np.quantile(found, levels, axis=0).T - ndtri(levels)).max() < 0.1
     assert np.corrcoef(found[:, 0, [0, 9, 18]].T)[0] == pytest.approx(np.cos(angle[[0, 9, 18]]), abs=0.03)
     assert np.exp(copula.ln_mean_R[0]) == pytest.approx(np.exp(-0.02 * np.exp(0.125)), abs=3e-4)
     assert np.isfinite(copula(np.array([[40.0, -40.0], [-1e6, 0.0]]))).all()
+
+
+def test_the_copula_keeps_a_shape_that_tightens_and_bends_as_feedback_weakens():
+    """ln R is t at the node of u_1. At the others it is t + 0.1 t^2, with a scatter of 0.6 / (1 + e^t)."""
+    rng, size = np.random.default_rng(0), len(GRID.z) * len(GRID.k_h_per_Mpc)
+    t, e = rng.standard_normal((2, 40_000, 1))
+    ln_R = np.where(np.arange(size) == DEPTH_NODE, t, t + 0.1 * t**2 + 0.6 * e / (1 + np.exp(t)))
+    summary = Summary.of(np.exp(0.01 * ln_R))
+    copula = summary.copula(score_modes(summary.covariance.astype(float)))
+    for u_1 in (-2, 0, 2):
+        u = np.column_stack([np.full(4000, u_1), rng.standard_normal((4000, copula.size - 1))])
+        found = 100 * copula(u).reshape(len(u), -1)
+        assert found[:, DEPTH_NODE] == pytest.approx(u_1, abs=0.1)
+        assert found[:, 0].mean() == pytest.approx(u_1 + 0.1 * u_1**2, abs=0.1)
+        assert found[:, 0].std() == pytest.approx(0.6 / (1 + np.exp(u_1)), rel=0.2)
 
 
 def test_the_regression_follows_a_smooth_function_and_averages_its_noise():
@@ -63,6 +77,15 @@ def test_the_pool_gives_the_evidence_and_the_moments_of_normal_posteriors():
     for i in range(9):
         x = pool.offsets(i, 4000)
         assert (x.mean(), x.std()) == pytest.approx((centres[i], sigmas[i]), abs=0.06)
+
+
+def test_a_stuck_particle_makes_no_tail_and_counts_as_one_sample():
+    """Thirty copies of one far sample have 13% of the weight."""
+    x = np.r_[np.random.default_rng(0).standard_normal(2970), np.full(30, 8.0)][:, None]
+    pool, wide = Pool(1), -(x[:, 0] ** 2) / 2
+    pool.add([Anchor(0, x, 0.0)], [np.array([wide + np.log(15) * (x[:, 0] == 8), wide])])
+    assert pool.effective_samples[0] == pytest.approx(3420**2 / (450**2 + 2970), rel=1e-3)
+    assert np.quantile(pool.offsets(0, 4000), 0.975) == pytest.approx(1.96, abs=0.15)
 
 
 def test_a_cosmology_is_described_by_the_parameters_that_made_it():
