@@ -218,7 +218,7 @@ def main() -> None:
     exact = np.array([pipeline(cosmology[row], alignments[row]) for row in rows])
     ours = posterior.model(cosmology[rows], alignments[rows])[:, :-1]
     errors = posterior.data_chi2(ours) - posterior.data_chi2(exact)
-    shift = -np.cov(cosmology[rows, 0], -errors / 2)[0, 1]
+    shift = -np.cov(cosmology[rows, 0], errors / 2)[0, 1]
     print(f"In the last, chi2 is off by {errors.std():.1f} rms, which biases S8 by {shift:+.4f}.")
 
 
