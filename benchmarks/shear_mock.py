@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("--suites", type=Path, nargs="+", default=[], metavar="FOLDER")
     parser.add_argument("-p", "--packages-path", required=True)
     parser.add_argument("--runs", nargs="+", default=RUNS)
-    parser.add_argument("--mocks", type=int, default=50, help="noisy mocks of each run")
+    parser.add_argument("--mocks", type=int, default=100, help="noisy mocks of each run")
     arguments, survey, rng = parser.parse_args(), load_survey(LSST_SURVEY), np.random.default_rng(0)
     des = open_shear(DES | {"data": str(locate(Path(DES["data"]), packages_path=arguments.packages_path))})
     print("| run | R at z = 0.4 | errors | kSZ | feedback ignored | the true R |\n|---|---|---|---|---|---|")

@@ -79,7 +79,7 @@ if __name__ == "__main__":
     parser.add_argument("measurements", nargs="*")
     parser.add_argument("--model", default="default")
     parser.add_argument("--cosmologies", type=int, default=30)
-    parser.add_argument("--samples", type=int, default=4000)
+    parser.add_argument("--samples", type=int, default=20_000)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # SP(k) warns below z = 0.125
     speed(posterior := load_posterior(arguments.posterior))

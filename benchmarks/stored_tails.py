@@ -32,7 +32,7 @@ from cobaya_ksz.stored.posterior_file import load_posterior
 
 SHEAR_Z, K_H_PER_MPC = 0.4, (1, 5)
 NAMES = ("S8", "Omega_m", "R(1 h/Mpc)", "R(5 h/Mpc)")
-SCORES = np.linspace(-3, 3, 13)
+SCORES, CLIPPED = np.linspace(-3, 3, 13), 10
 
 
 def depth(R: np.ndarray) -> np.ndarray:
@@ -109,7 +109,8 @@ def joint_moments(
             (*R, deep), y = table[1:4], table[4:]
             offset, slopes = (model - fit.data) @ fit.whiten, (model * effect.modes) @ fit.whiten
             chi2 = offset @ offset + 2 * (slopes @ offset) @ y + np.sum(y * (slopes @ slopes.T @ y), axis=0)
-            before = softmax(table[0])
+            # In a far cosmology, one stray sample's quadratic could otherwise take all the weight.
+            before = softmax(np.minimum(table[0], np.partition(table[0], -CLIPPED)[-CLIPPED]))
             weights = before * np.exp(ln_weights[row] - chi2 / 2)
             by_sample += weights
             by_row[row] = total = weights.sum()
@@ -171,12 +172,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measurements", nargs="+", type=Path, help="the files behind the stored posterior")
     parser.add_argument("--posterior", default="desi_act")
-    parser.add_argument("--samples", type=int, default=10000, help="in each pool")
+    parser.add_argument("--samples", type=int, default=40_000, help="in each pool")
     parser.add_argument(
         "--tails",
         type=float,
         nargs="+",
-        default=[0.0003, 0.98],
+        default=[0.0003, 0.02, 0.98, 0.998],
         help="the quantiles of R beyond which the truth lies",
     )
     arguments, survey, rng = parser.parse_args(), load_survey(LSST_SURVEY).shear, np.random.default_rng(0)

@@ -48,7 +48,7 @@ ADDED = {
     },
     "desi_act_xxl": {"akino2022": X_RAYS.format("Akino et al. 2022 (HSC-XXL)")},
 }
-SAMPLES = {"desi_act": 5000, "desi_act_erosita": 2500, "desi_act_xxl": 2500, "prior": 5000}
+SAMPLES = {"desi_act": 15_000, "desi_act_erosita": 7500, "desi_act_xxl": 7500, "prior": 5000}
 
 
 def write_measurements(release: Path, folder: Path) -> list[Path]:
