@@ -1,6 +1,6 @@
 """Rebuild the bundled posteriors from the public file of the DESI DR2 x ACT DR6 stacks.
 
-    python examples/bundled_posteriors.py fig13_14_redshift_profiles.npz              # all four, in about 15 minutes
+    python examples/bundled_posteriors.py fig13_14_redshift_profiles.npz              # all four, in about 20 minutes
     python examples/bundled_posteriors.py fig13_14_redshift_profiles.npz --only none  # just the measurement files
 
 It writes the measurement files ksz/z1.yaml to ksz/z4.yaml, which also serve `cobaya-ksz fit` and the full likelihood.
