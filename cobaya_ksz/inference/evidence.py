@@ -34,9 +34,10 @@ class _Schedule(NamedTuple):
 
 
 # Towards a node, and from there towards a cosmology. With too few moves the particles lag behind the posterior,
-# and Z comes out too low. Precise data have more nodes, and particles under constraints cannot be shifted.
+# and Z comes out too low. Precise data have more nodes, and also feel the spectrum's shape, which no node follows.
+# Particles under constraints cannot be shifted.
 _USUAL_SCHEDULES = _Schedule(0.2, STAGE_AUTOCORRELATION), _Schedule(0.04, STAGE_AUTOCORRELATION)
-_PRECISE_SCHEDULES = _Schedule(0.5, SAMPLE_AUTOCORRELATION), _Schedule(0.04, SAMPLE_AUTOCORRELATION)
+_PRECISE_SCHEDULES = _Schedule(0.5, SAMPLE_AUTOCORRELATION), _Schedule(0.3, SAMPLE_AUTOCORRELATION)
 _CONSTRAINED_SCHEDULES = _Schedule(0.85, 0.1), _Schedule(0.7, 0.1)
 
 

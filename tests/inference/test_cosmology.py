@@ -8,6 +8,7 @@ from cobaya_ksz import fit, load_model
 from cobaya_ksz.adapters.evaluation import BestFit
 from cobaya_ksz.errors import CosmologyError
 from cobaya_ksz.inference.analysis import Analysis
+from cobaya_ksz.inference.sampler import sample
 from cobaya_ksz.measurement import Galaxies, Gaussian
 from cobaya_ksz.models.runs import gas_model, run_feedback
 from cobaya_ksz.physics.cosmology import CosmologyParameters, compute_cosmology
@@ -70,6 +71,18 @@ def test_the_evidence_is_the_likelihoods_mean_over_the_prior(make_stack, changes
     here, fiducial = analysis.in_cosmology(cosmology_with(**changes)), analysis.in_cosmology()
     expected = ln_mean_likelihood(here, x) - ln_mean_likelihood(fiducial, x)
     assert here.ln_evidence_ratio == pytest.approx(expected, abs=0.15)
+
+
+def test_the_evidence_of_precise_data_is_right_where_the_spectrum_has_another_shape(bandpowers):
+    """No node is like this cosmology. Reweighting the nearest one's samples in one stage is low by 1.2."""
+    analysis = Analysis.from_files(bandpowers)
+    here = analysis.in_cosmology(cosmology_with(0.66, Omega_m=0.4, Omega_b=0.045, h=0.7))
+    direct, fiducial = (
+        np.mean([sample(each.problem, 1000, np.random.default_rng(seed)).ln_evidence for seed in range(3)])
+        for each in (here, analysis.in_cosmology())
+    )
+    assert direct - fiducial < -10
+    assert here.ln_evidence_ratio == pytest.approx(direct - fiducial, abs=0.6)
 
 
 @pytest.mark.parametrize("sigma8", [0.6, 1.05])
