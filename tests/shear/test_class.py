@@ -37,8 +37,9 @@ def chi2(info):
 
 
 def test_the_demo_has_the_same_chi2_with_either_code(load):
-    with_camb, with_class = (chi2(load("demo_full", code)) for code in ("camb", "classy"))
-    np.testing.assert_allclose(with_class, with_camb, atol=0.3)
+    """The point comes from a sampled fit, so it varies. Over 30 points, the precise kSZ mock differs by up to 0.5."""
+    ksz, shear = chi2(load("demo_full", "classy")) - chi2(load("demo_full", "camb"))
+    assert abs(ksz) < 1 and abs(shear) < 0.05
 
 
 @pytest.mark.parametrize("with_ksz", [False, True])
