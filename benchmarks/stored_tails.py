@@ -29,10 +29,11 @@ from cobaya_ksz.s8_forecast.shear_mock import write_shear
 from cobaya_ksz.s8_forecast.spectra import Cosmologies, Spectra
 from cobaya_ksz.stored.cosmologies import describe_cosmology
 from cobaya_ksz.stored.posterior_file import load_posterior
+from cobaya_ksz.stored.reweighting import clipped
 
 SHEAR_Z, K_H_PER_MPC = 0.4, (1, 5)
 NAMES = ("S8", "Omega_m", "R(1 h/Mpc)", "R(5 h/Mpc)")
-SCORES, CLIPPED = np.linspace(-3, 3, 13), 10
+SCORES = np.linspace(-3, 3, 13)
 
 
 def depth(R: np.ndarray) -> np.ndarray:
@@ -110,7 +111,7 @@ def joint_moments(
             offset, slopes = (model - fit.data) @ fit.whiten, (model * effect.modes) @ fit.whiten
             chi2 = offset @ offset + 2 * (slopes @ offset) @ y + np.sum(y * (slopes @ slopes.T @ y), axis=0)
             # In a far cosmology, one stray sample's quadratic could otherwise take all the weight.
-            before = softmax(np.minimum(table[0], np.partition(table[0], -CLIPPED)[-CLIPPED]))
+            before = softmax(clipped(table[0]))
             weights = before * np.exp(ln_weights[row] - chi2 / 2)
             by_sample += weights
             by_row[row] = total = weights.sum()

@@ -51,6 +51,14 @@ def ln_densities(problem: Problem, x: Array, widening: float) -> Array:
     return -np.array([terms.chi2 + rest, terms.chi2 / widening**2 + rest], np.float32) / 2
 
 
+def clipped(weights: Array) -> Array:
+    """These weights, or their logarithms, with the few largest made equal (Koblents and Miguez 2015).
+
+    One stray sample could otherwise make a whole tail.
+    """
+    return np.minimum(weights, np.partition(weights, -_CLIPPED)[-_CLIPPED])
+
+
 class Pool:
     """The samples of all anchors so far, with their weights in each of `count` cosmologies."""
 
@@ -84,12 +92,8 @@ class Pool:
             self.effective_samples[index] = np.nan_to_num(1 / np.sum(self._weights(index) ** 2))
 
     def offsets(self, index: int, count: int) -> Array:
-        """So many samples of equal weight for one cosmology, less its peak, by systematic resampling.
-
-        The largest weights are clipped (Koblents and Miguez 2015). One stray sample could otherwise make a whole tail.
-        """
-        weights = self._weights(index)
-        ends = np.cumsum(np.minimum(weights, np.partition(weights, -_CLIPPED)[-_CLIPPED]))
+        """So many samples of equal weight for one cosmology, less its peak, by systematic resampling."""
+        ends = np.cumsum(clipped(self._weights(index)))
         return self._offsets[
             self._distinct[np.searchsorted(ends, ends[-1] * (np.arange(count) + 0.5) / count)]
         ]
